@@ -1,0 +1,5 @@
+"""Data distributions, by their `kind` in a spec."""
+
+from risksweep_workers.distributions.teacher import Teacher
+
+DISTRIBUTIONS: dict[str, type[Teacher]] = {"teacher": Teacher}

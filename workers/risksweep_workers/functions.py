@@ -1,0 +1,129 @@
+"""Scalar functions: the links of targets, and the activations of units."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from risksweep_workers import linalg
+
+
+@dataclass(frozen=True)
+class Link(ABC):
+    parity: ClassVar[Literal["odd", "even"] | None] = None
+
+    @abstractmethod
+    def __call__(self, z: Tensor) -> Tensor: ...
+
+
+class Activation(Link):
+    @abstractmethod
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        """σ′(z), given value = σ(z). Either argument may be overwritten."""
+
+
+class GaussianActivation(Activation):
+    """An activation whose Gaussian expectations have closed forms."""
+
+    @abstractmethod
+    def kernel(self, sd: Tensor, other_sd: Tensor, covariance: Tensor) -> Tensor:
+        """E σ(u)σ(v), for centred and jointly Gaussian u and v."""
+
+    @abstractmethod
+    def smoothed(self, mean: Tensor, sd: Tensor) -> Tensor:
+        """E σ(u), for u ~ N(mean, sd²)."""
+
+
+class Relu(GaussianActivation):
+    """max(z, 0).
+
+    Both closed forms hold an angle or a ratio fixed under autograd. The terms so dropped cancel,
+    so the derivatives stay exact, and are finite where units are parallel.
+    """
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z.relu()
+
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        return value.sign_()
+
+    def kernel(self, sd: Tensor, other_sd: Tensor, covariance: Tensor) -> Tensor:
+        """sd·sd′·[sin α + (π − α) cos α] / 2π, where cos α is the correlation."""
+        scale = sd * other_sd
+        cos = (covariance / scale).detach().nan_to_num_().clamp_(-1, 1)
+        sin = ((1 - cos) * (1 + cos)).sqrt_()  # 1 − cos² would cancel for close units
+        return (scale * sin).addcmul_(linalg.acos(cos.neg_()), covariance).mul_(0.5 / math.pi)
+
+    def smoothed(self, mean: Tensor, sd: Tensor) -> Tensor:
+        """mean·Φ(t) + sd·φ(t), at t = mean / sd."""
+        t = (mean / sd).detach().nan_to_num_()
+        density = torch.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+        return mean * torch.erfc(-t / math.sqrt(2)) / 2 + sd * density
+
+
+class Erf(GaussianActivation):
+    parity = "odd"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z.erf()
+
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        return z.square_().neg_().exp_().mul_(2 / math.sqrt(math.pi))
+
+    def kernel(self, sd: Tensor, other_sd: Tensor, covariance: Tensor) -> Tensor:
+        """(2/π)·asin(covariance / √((½ + sd²)(½ + sd′²)))."""
+        sine = covariance * (0.5 + sd**2).rsqrt() * (0.5 + other_sd**2).rsqrt()
+        return linalg.asin(sine.clamp(-1, 1)) * (2 / math.pi)
+
+    def smoothed(self, mean: Tensor, sd: Tensor) -> Tensor:
+        """erf(mean / √(1 + 2sd²))."""
+        return torch.erf(mean * (1 + 2 * sd**2).rsqrt())
+
+
+class Tanh(Activation):
+    parity = "odd"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return linalg.tanh(z)
+
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        return value.square_().neg_().add_(1)
+
+
+class Identity(Link):
+    parity = "odd"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z
+
+
+class Sin(Link):
+    parity = "odd"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z.sin()
+
+
+class He2(Link):
+    """The Hermite polynomial z² − 1."""
+
+    parity = "even"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z * z - 1
+
+
+class He3(Link):
+    """The Hermite polynomial z³ − 3z."""
+
+    parity = "odd"
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z * (z * z - 3)
+
+
+ACTIVATIONS: dict[str, type[Activation]] = {"relu": Relu, "tanh": Tanh, "erf": Erf}
+LINKS: dict[str, type[Link]] = {**ACTIVATIONS, "sin": Sin, "he2": He2, "he3": He3}

@@ -1,0 +1,60 @@
+"""The few routines for which NumPy or SciPy beats torch on the CPU.
+
+torch's x86 wheels use MKL, which is 1.5 to 13 times slower at these on AMD processors. CPU tensors
+are handed over without a copy; other devices, and anything autograd follows, stay in torch.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from scipy.linalg import lapack
+from torch import Tensor
+
+EPS = 2.0**-52
+LOOPED_CHOLESKY = 48  # from this size up, a LAPACK call per matrix beats torch's batched one
+
+
+def _in_numpy(tensor: Tensor) -> bool:
+    return tensor.is_cpu and not tensor.requires_grad
+
+
+def matmul(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """a @ b. NumPy also notices a @ a.mT, and computes half of it."""
+    if not (_in_numpy(a) and _in_numpy(b)):
+        return a @ b if out is None else out.copy_(a @ b)
+    if out is None:
+        return torch.from_numpy(np.matmul(a.numpy(), b.numpy()))
+    np.matmul(a.numpy(), b.numpy(), out=out.numpy())
+    return out
+
+
+def _elementwise(
+    with_numpy: Callable[[Any], Any], with_torch: Callable[[Tensor], Tensor]
+) -> Callable[[Tensor], Tensor]:
+    return lambda t: torch.from_numpy(with_numpy(t.numpy())) if _in_numpy(t) else with_torch(t)
+
+
+acos = _elementwise(np.arccos, torch.acos)
+asin = _elementwise(np.arcsin, torch.asin)
+tanh = _elementwise(np.tanh, torch.tanh)
+
+
+def cholesky(
+    matrices: Annotated[Tensor, "seed k k"],
+) -> tuple[Annotated[Tensor, "seed k k"], Annotated[Tensor, "seed"]]:
+    """Factor contiguous symmetric matrices, which may be overwritten.
+
+    Returns the factors, of which only the lower triangles mean anything, and the size of the
+    leading block of each that could be factored.
+    """
+    k = matrices.shape[-1]
+    if _in_numpy(matrices) and k >= LOOPED_CHOLESKY:
+        # A symmetric matrix is its own transpose, which has the column order LAPACK wants.
+        factors = matrices.mT
+        codes = [lapack.dpotrf(a, lower=1, clean=0, overwrite_a=1)[1] for a in factors.numpy()]
+        info = torch.tensor(codes, device=matrices.device)
+    else:
+        factors, info = torch.linalg.cholesky_ex(matrices)
+    return factors, torch.where(info == 0, k, info - 1)

@@ -1,0 +1,1 @@
+"""From fitted predictors to population risks and their decomposition."""

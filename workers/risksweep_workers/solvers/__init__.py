@@ -1,0 +1,12 @@
+"""Training algorithms, by their `solver` in a spec."""
+
+from risksweep_workers.solvers.base import Solver
+from risksweep_workers.solvers.exact import Exact
+from risksweep_workers.solvers.gd import GradientDescent
+from risksweep_workers.solvers.sgd import StochasticGradientDescent
+
+SOLVERS: dict[str, type[Solver]] = {
+    "exact": Exact,
+    "gd": GradientDescent,
+    "sgd": StochasticGradientDescent,
+}

@@ -1,0 +1,48 @@
+"""What the planner and a batch need from a solver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from torch import Tensor
+
+from risksweep_workers.cost import Cost
+from risksweep_workers.models.base import Thetas
+from risksweep_workers.settings import Refusal, Value
+from risksweep_workers.trial import Trial
+
+if TYPE_CHECKING:
+    from risksweep_workers.cell import Cell
+
+
+@dataclass(frozen=True)
+class Fit:
+    theta: Thetas  # in float64
+    # An objective above this is a blow-up. None for a solver that cannot diverge.
+    ceiling: Annotated[Tensor, "seed job"] | None = None
+    columns: dict[str, Annotated[Tensor, "seed job"]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver(ABC):
+    fuses: ClassVar[frozenset[str]]  # the settings that may differ within one `solve`
+    minimises: ClassVar[bool] = False  # true if the output is the objective's exact minimiser
+
+    @abstractmethod
+    def refusal(self, cell: "Cell") -> Refusal | None:
+        """Why the solver cannot take this loss or model. A spec that asks for it is an error."""
+
+    def impossibility(self, cell: "Cell") -> Refusal | None:
+        return None
+
+    def derived(self, cell: "Cell") -> dict[str, Value]:
+        """Columns that follow from the cell's settings."""
+        return {}
+
+    @abstractmethod
+    def cost(self, cells: Sequence["Cell"]) -> Cost: ...
+
+    @abstractmethod
+    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+        """Fit every cell on every seed. Up to rounding, no job depends on its neighbours."""

@@ -1,0 +1,178 @@
+"""Many least-squares problems on the leading rows and columns of one matrix A.
+
+Each minimises |Aθ − y|² + shift·|θ|², and takes the least norm among minimisers. A tall problem
+is solved through AᵀA and a wide one through AAᵀ. Those Gram matrices grow by updates, and one
+factorisation serves many problems. A Gram matrix loses half the digits, so every solution is
+refined against A itself, and a job that does not settle is solved alone by SVD.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
+
+import torch
+from torch import Tensor
+
+from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
+from risksweep_workers.grouping import positions
+from risksweep_workers.linalg import EPS, matmul
+from risksweep_workers.nested import Inverse, SharedShift, SharedSize, Vectors
+
+# A correction this small, relative to the solution, leaves an error at the level of QR's.
+SETTLED = 1e-8
+REFINEMENTS = 6
+EIGH_PER_CHOLESKY = 22
+
+
+class Problem(NamedTuple):
+    rows: int
+    columns: int
+    shift: float
+
+    @property
+    def wide(self) -> bool:
+        return self.columns > self.rows
+
+    @property
+    def size(self) -> int:
+        """The order of its Gram matrix."""
+        return min(self.rows, self.columns)
+
+    @property
+    def terms(self) -> int:
+        """The number of products in each entry of its Gram matrix."""
+        return max(self.rows, self.columns)
+
+
+class Stage(NamedTuple):
+    """Problems whose Gram matrices are leading blocks of one matrix."""
+
+    terms: int
+    size: int  # the largest that this stage or a later one needs
+    groups: list[list[int]]  # the problems of each factorisation
+    by_shift: bool  # true if a group shares a shift, false if it shares a size
+
+
+def least_squares(
+    a: Annotated[Tensor, "seed rows columns"],
+    y: Annotated[Tensor, "seed rows"],
+    problems: Sequence[Problem],
+) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed problem"]]:
+    """Return each problem's θ, and its matrix's rank where the shift is zero (else NaN)."""
+    theta = a.new_zeros(len(a), len(problems), max(problem.columns for problem in problems))
+    rank = a.new_tensor([problem.size for problem in problems]).repeat(len(a), 1)
+    solved = rank == 0
+
+    for wide in (False, True):
+        b = a.mT if wide else a
+        gram, summed = None, 0
+        for terms, size, groups, by_shift in _stages(problems, wide):
+            new = b[:, summed:terms, :size]
+            update = matmul(new.mT, new)
+            gram, summed = update if gram is None else update.add_(gram[:, :size, :size]), terms
+            for group in groups:
+                sizes, shifts = (
+                    [problems[i].size for i in group],
+                    [problems[i].shift for i in group],
+                )
+                inverse: Inverse = (
+                    SharedShift(gram, terms, sizes, shifts[0])
+                    if by_shift
+                    else SharedSize(gram, terms, sizes[0], shifts)
+                )
+                block = b[:, :terms, : max(sizes)]
+                fit, solved[:, group] = _refined(block, y, wide, inverse, a.new_tensor(shifts))
+                theta[:, group, : fit.shape[-1]] = fit
+
+    unsolved = (~solved).any(0).nonzero()[:, 0].tolist()
+    for (rows, columns), some in positions(problems[i][:2] for i in unsolved).items():
+        group = [unsolved[i] for i in some]
+        seeds = (~solved[:, group]).any(1).nonzero()[:, 0]
+        shift = a.new_tensor([problems[i].shift for i in group])
+        fit, found = _by_svd(a[seeds, :rows, :columns], y[seeds, :rows], shift)
+        fit = torch.nn.functional.pad(fit, (0, theta.shape[-1] - columns))
+        for position, i in enumerate(group):
+            redo = ~solved[seeds, i]
+            theta[seeds[redo], i], rank[seeds[redo], i] = fit[redo, position], found[redo]
+
+    rank[:, [i for i, problem in enumerate(problems) if problem.shift > 0]] = torch.nan
+    return theta, rank
+
+
+def least_squares_cost(problems: Sequence[Problem]) -> Cost:
+    calls, flops, elements, largest = 20, 0.0, 0.0, 0
+    for wide in (False, True):
+        summed = 0
+        for terms, size, groups, by_shift in _stages(problems, wide):
+            flops += (terms - summed) * size**2
+            summed, largest = terms, max(largest, size)
+            for group in groups:
+                k = max(problems[i].size for i in group)
+                calls += 80
+                flops += k**3 / 3 * (1 if by_shift else EIGH_PER_CHOLESKY)
+                flops += 6 * len(group) * k * (terms + k)
+                elements += 4 * k * (k + terms) + 8 * len(group) * (k + terms) + 8000
+    columns = max(problem.columns for problem in problems)
+    # Room for the SVD of the largest problem, which any job may need.
+    scratch = 8 * (6 * largest**2 + 3 * max(problem.rows * problem.columns for problem in problems))
+    seconds = flops * FLOP + elements * ELEMENT
+    return Cost(calls * CALL, seconds, 8 * len(problems) * columns, scratch)
+
+
+def _stages(problems: Sequence[Problem], wide: bool) -> Iterator[Stage]:
+    """Order the tall or the wide problems by `terms`, and choose the cheaper factorisation."""
+    chosen = [i for i, problem in enumerate(problems) if problem.wide == wide and problem.size]
+    stages: list[Stage] = []
+    for terms, some in sorted(positions(problems[i].terms for i in chosen).items(), reverse=True):
+        members = [chosen[i] for i in some]
+        by_shift, by_size = (
+            [[members[i] for i in group] for group in positions(keys).values()]
+            for keys in ([problems[i].shift for i in members], [problems[i].size for i in members])
+        )
+        cholesky, eigh = (
+            sum(max(problems[i].size for i in group) ** 3 for group in groups)
+            for groups in (by_shift, by_size)
+        )
+        nest = cholesky <= EIGH_PER_CHOLESKY * eigh
+        size = max([problems[i].size for i in members] + [stage.size for stage in stages[-1:]])
+        stages.append(Stage(terms, size, by_shift if nest else by_size, nest))
+    return reversed(stages)
+
+
+def _refined(
+    b: Annotated[Tensor, "seed terms k"],
+    y: Annotated[Tensor, "seed rows"],
+    wide: bool,
+    inverse: Inverse,
+    shift: Annotated[Tensor, "system"],
+) -> tuple[Annotated[Tensor, "seed system columns"], Annotated[Tensor, "seed system"]]:
+    """Solve (BᵀB + shift)u = right, and return θ and whether it settled.
+
+    Tall: B = A, right = Aᵀy and θ = u. Wide: B = Aᵀ, right = y and θ = Aᵀu.
+    """
+    y = y[:, None, : b.shape[2 if wide else 1]]
+
+    def residual(u: Vectors, image: Tensor) -> Vectors:
+        unshifted = y - matmul(image, b) if wide else matmul(y - image, b)
+        return unshifted.addcmul_(u, shift[:, None], value=-1)
+
+    u = inverse.solve((y if wide else matmul(y, b)).expand(-1, len(shift), -1))
+    settled = torch.zeros_like(inverse.trusted)
+    for _ in range(REFINEMENTS):
+        correction = inverse.solve(residual(u, matmul(u, b.mT)))
+        u += correction.masked_fill_(settled[..., None], 0)
+        settled = correction.abs().amax(-1) <= SETTLED * u.abs().amax(-1)
+        if (settled | ~inverse.trusted).all():
+            break
+    return matmul(u, b.mT) if wide else u, settled & inverse.trusted
+
+
+def _by_svd(
+    a: Annotated[Tensor, "seed rows columns"],
+    y: Annotated[Tensor, "seed rows"],
+    shift: Annotated[Tensor, "problem"],
+) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed"]]:
+    """θ = V·diag(s / (s² + shift))·Uᵀy, where s below max(rows, columns)·ε·s₁ counts as zero."""
+    u, s, vh = torch.linalg.svd(a, full_matrices=False)
+    kept = s > max(a.shape[1:]) * EPS * s[:, :1]
+    gain = torch.where(kept[:, None], 1 / (s[:, None] + shift[:, None] / s[:, None]), 0)
+    return (gain * (y[:, None] @ u)) @ vh, kept.sum(-1).to(a.dtype)

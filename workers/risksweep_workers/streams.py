@@ -1,0 +1,50 @@
+"""Random streams, one per (seed, purpose).
+
+Draws come from NumPy, in float64 on the CPU, so every device and dtype sees the same numbers.
+Arrays are filled row by row, which makes a smaller draw a prefix of a larger one.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Purpose(IntEnum):
+    """These numbers seed the streams: changing one changes results."""
+
+    INPUTS = 0
+    NOISE = 1
+    FEATURES = 2
+    FEATURE_BIASES = 3
+    INITIAL_WEIGHTS = 4
+    BATCH_ORDER = 5
+    TEST = 6
+    REFERENCE = 7
+    TEACHER = 8
+
+
+def stream(seed: int, purpose: Purpose) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose),)))
+
+
+class Streams:
+    """One purpose's stream for each of several seeds. Each draw continues the last."""
+
+    def __init__(self, seeds: Sequence[int], purpose: Purpose, device: torch.device) -> None:
+        self.generators = [stream(seed, purpose) for seed in seeds]
+        self.device = device
+
+    def normal(self, *shape: int) -> Tensor:
+        """Draw N(0, 1) values of shape (seed, *shape)."""
+        values = np.empty((len(self.generators), *shape))
+        for generator, out in zip(self.generators, values, strict=True):
+            generator.standard_normal(out=out)
+        return torch.from_numpy(values).to(self.device)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Draw values on [0, 1) of shape (seed, *shape)."""
+        values = np.stack([generator.random(shape) for generator in self.generators])
+        return torch.from_numpy(values).to(self.device)
