@@ -1,0 +1,1 @@
+"""spec → plan → execute → store → analysis → report, tracking. `pipeline` joins them."""

@@ -1,0 +1,78 @@
+"""Curves: the cells that lie along one axis, with the other declared axes fixed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from risksweep_orchestrator.errors import InputError, suggestion
+from risksweep_orchestrator.store.manifest import Manifest
+from risksweep_workers.grouping import positions
+
+
+@dataclass(frozen=True)
+class Curve:
+    algorithm: str
+    x: str  # the column that it is drawn against
+    at: dict[str, str]  # its value, or its expression, on each other axis
+    rows: NDArray[np.int64]  # its rows in the curves table, in order of x
+    table: pa.Table  # the whole curves table
+
+    @property
+    def name(self) -> str:
+        return ", ".join([self.algorithm, *(f"{key} = {text}" for key, text in self.at.items())])
+
+    def values(self, column: str) -> list[Any]:
+        return list(self.table[column].take(self.rows).to_pylist())
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """A numeric column along the curve, with NaN for null."""
+        return np.asarray(self.table[column].take(self.rows), dtype=np.float64)
+
+
+def curves_of(manifest: Manifest, table: pa.Table, x: str | None = None) -> list[Curve]:
+    """Group the curves table along `x`, or along each algorithm's own axis.
+
+    With `x` given, cells that lack it are left out. Otherwise they fall back on n.
+    """
+    cells = manifest.cells
+    drawable = {*cells.column_names} - {"algorithm", "cell", "position", "heavy_tail"}
+    if x is not None and (x not in drawable or cells[x].null_count == len(cells)):
+        raise InputError(f"no job has a setting {x!r}; {suggestion(x, drawable - {x})}")
+    against = {"n", x or "n", *(layout.x for layout in manifest.algorithms.values())}
+    values = {key: cells[key].to_pylist() for key in against}
+
+    def identity(row: int, label: str, position: list[tuple[str, str]]) -> Any:
+        layout = manifest.algorithms[label]
+        key = x or (layout.x if values[layout.x][row] is not None else "n")
+        along = layout.follows.get(key, key)
+        at = tuple(sorted((item for item in position if item[0] != along), key=_axis_order))
+        return (label, key, at) if values[key][row] is not None else None
+
+    found = zip(cells["algorithm"].to_pylist(), cells["position"].to_pylist(), strict=True)
+    groups = positions(identity(row, *described) for row, described in enumerate(found))
+    groups.pop(None, None)
+    return [
+        Curve(
+            label,
+            key,
+            {axis: _tidy(text) for axis, text in at},
+            np.array(sorted(rows, key=values[key].__getitem__)),
+            table,
+        )
+        for (label, key, at), rows in groups.items()
+    ]
+
+
+def _axis_order(item: tuple[str, str]) -> tuple[int, str]:
+    return "nmd".find(item[0]) % 4 if len(item[0]) == 1 else 3, item[0]
+
+
+def _tidy(text: str) -> str:
+    """Shorten 0.0 to 0, and 0.31622776601684 to 0.316228."""
+    try:
+        return text if text.isdigit() else f"{float(text):g}"
+    except ValueError:
+        return text

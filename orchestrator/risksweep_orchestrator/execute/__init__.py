@@ -1,0 +1,1 @@
+"""Running batches, in this process or on Ray."""

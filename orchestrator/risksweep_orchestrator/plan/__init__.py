@@ -1,0 +1,1 @@
+"""From a spec to cells, and from the jobs that are missing to batches."""

@@ -1,0 +1,85 @@
+"""What a run would do: the grid, what of it is stored, and the batches for the rest."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from risksweep_orchestrator.options import Executor
+from risksweep_orchestrator.plan.batches import Schedule, Seeds
+from risksweep_orchestrator.plan.describe import describe
+from risksweep_orchestrator.plan.grid import Grid, expand
+from risksweep_orchestrator.plan.machine import Machine
+from risksweep_orchestrator.spec import reading
+from risksweep_orchestrator.spec.document import as_mapping, interpret
+from risksweep_orchestrator.store.folder import Folder
+from risksweep_orchestrator.store.snapshot import Snapshot
+from risksweep_workers.cell import Cell
+from risksweep_workers.grouping import positions
+
+Source = Path | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+def read_grid(source: Source, overrides: Overrides) -> Grid:
+    from_file = isinstance(source, Path)
+    document = as_mapping(reading.read_file(source) if from_file else reading.plain(source))
+    pairs = (
+        overrides.items() if isinstance(overrides, Mapping) else map(reading.assignment, overrides)
+    )
+    for key, value in pairs:
+        reading.override(document, key, value)
+    return expand(interpret(document, source.stem if isinstance(source, Path) else "sweep"))
+
+
+class Plan:
+    def __init__(self, grid: Grid, folder: Folder, machine: Machine, executor: Executor) -> None:
+        self.grid, self.machine, self.executor = grid, machine, executor
+        earlier = folder.earlier_manifest()
+        manifest = describe(grid, earlier.id if earlier else uuid.uuid4().hex)
+        self.snapshot = Snapshot(folder, manifest, folder.parts())
+        slots = 1 if executor == "inline" else machine.slots
+        self.schedule = Schedule(grid, self._missing(), slots, machine.memory)
+
+    @cached_property
+    def searches(self) -> dict[tuple[Any, Any], tuple[Cell, float]]:
+        """The classes whose best predictor is found once for all seeds, with the cost of each."""
+        if not self.grid.spec.decompose:
+            return {}
+        cells = self.schedule.cells([cut.block.rows[0] for cut in self.schedule.cuts])
+        classes = {(cell.data, cell.model): cell for cell in cells}
+        costs = {key: cell.model.search_seconds(cell.data) for key, cell in classes.items()}
+        return {key: (classes[key], cost) for key, cost in costs.items() if cost is not None}
+
+    @property
+    def seconds(self) -> float:
+        """Roughly how long one core would take."""
+        return self.schedule.seconds + sum(cost for _, cost in self.searches.values())
+
+    @property
+    def slots(self) -> int:
+        """How many batches can run at once."""
+        fit = self.machine.slots
+        if self.machine.device == "cpu":
+            fit = int(0.8 * self.machine.memory / max(self.schedule.memory, 1))
+        return max(1, min(self.machine.slots, fit, self.schedule.batches))
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.machine.uses_ray(self.executor, self.seconds, self.slots)
+
+    def _missing(self) -> dict[int, Seeds]:
+        """The seeds to run, under the first row of each distinct cell. Equal arrays are shared."""
+        undone = self.snapshot.undone()
+        distinct: dict[bytes, Seeds] = {}
+        missing = {}
+        for rows in positions(row.key for row in self.grid.rows).values():
+            seeds = undone[rows[0]]
+            for row in rows[1:]:
+                seeds = np.union1d(seeds, undone[row])
+            if len(seeds):
+                missing[rows[0]] = distinct.setdefault(seeds.tobytes(), seeds)
+        return missing

@@ -1,0 +1,113 @@
+"""What a setting may be given as: a value, an expression, a range, or a list of them."""
+
+import math
+from typing import Any, NamedTuple
+
+from risksweep_orchestrator.errors import SpecError, shown, suggestion
+from risksweep_orchestrator.spec.catalogue import Setting
+from risksweep_orchestrator.spec.expressions import Expression, nearest
+from risksweep_workers.settings import SameAs, Value
+
+MAX_POINTS = 100_000
+RANGE_KEYS = ("linear", "log", "count", "step")
+
+Item = Value | Expression
+
+
+class Given(NamedTuple):
+    """A setting as the spec has it."""
+
+    where: str
+    value: Any
+
+
+def items(setting: Setting, given: Given) -> list[Item]:
+    """List the distinct values, checked, and the expressions, which wait for their cell."""
+    where, value = given
+    entries = value if isinstance(value, list) else [value]
+    if not entries:
+        raise SpecError(where, "the list is empty; give at least one value")
+    points: list[object] = []
+    for entry in entries:
+        points += _range(entry, where) if isinstance(entry, dict) else [entry]
+        if len(points) > MAX_POINTS:
+            raise SpecError(where, f"an axis may have at most {MAX_POINTS:,} values")
+    found = (_item(setting, point, where) for point in points)
+    return list({str(item): item for item in found}.values())
+
+
+def rounded(setting: Setting, value: Any) -> Any:
+    """Round a number for a whole-number setting."""
+    whole = setting.kind is int and isinstance(value, float) and math.isfinite(value)
+    return nearest(value) if whole else value
+
+
+def _item(setting: Setting, point: object, where: str) -> Item:
+    if isinstance(setting.default, SameAs) and point == setting.default.word:
+        return Expression(setting.default.key, where)
+    if not _is_expression(point):
+        return setting.check(rounded(setting, point), where)
+    if setting.kind not in (int, float):
+        raise SpecError(where, f"{setting.key} is not a number, so it cannot be an expression")
+    return Expression(str(point).strip()[1:], where)
+
+
+def _is_expression(value: object) -> bool:
+    return isinstance(value, str) and value.lstrip().startswith("=")
+
+
+def _range(entry: dict[str, Any], where: str) -> list[object]:
+    """Expand {linear or log: [first, last], count: k}, or {linear: [first, last], step: s}."""
+    if unknown := [key for key in entry if key not in RANGE_KEYS]:
+        hint = suggestion(unknown[0], RANGE_KEYS)
+        raise SpecError(where, f"a range has no key {shown(unknown[0])}; {hint}")
+    if set(entry) not in ({"linear", "count"}, {"log", "count"}, {"linear", "step"}):
+        forms = "{log: [1, 100], count: 5}, {linear: [0, 8], count: 5} or {linear: [0, 8], step: 2}"
+        raise SpecError(where, f"write a range as {forms}")
+    log = "log" in entry
+    ends = entry["log" if log else "linear"]
+    if not isinstance(ends, list) or len(ends) != 2:
+        raise SpecError(where, f"a range needs its two ends, as [first, last], not {shown(ends)}")
+
+    if "step" in entry:
+        first, last, step = (_number(value, where) for value in (*ends, entry["step"]))
+        steps = (last - first) / step if step else -1
+        if not 0 <= steps < MAX_POINTS:
+            raise SpecError(
+                where, f"step must lead from {first:g} to {last:g} in under {MAX_POINTS:,}"
+            )
+        return [_tidy(first + i * step, step) for i in range(math.floor(steps + 1e-9) + 1)]
+
+    count = _number(entry["count"], where)
+    if count != int(count) or not 2 <= count <= MAX_POINTS:
+        raise SpecError(where, f"count must be a whole number from 2 to {MAX_POINTS:,}")
+    shares = [i / (count - 1) for i in range(int(count))]
+    if any(map(_is_expression, ends)):
+        a, b = (
+            f"({e.strip()[1:].strip()})" if _is_expression(e) else _number(e, where) for e in ends
+        )
+        form = "= {a} * ({b} / {a}) ** {t}" if log else "= {a} + ({b} - {a}) * {t}"
+        return [f"= {a}", *(form.format(a=a, b=b, t=t) for t in shares[1:-1]), f"= {b}"]
+
+    first, last = (_number(end, where) for end in ends)
+    if log and min(first, last) <= 0:
+        raise SpecError(where, "a log range needs positive ends; list 0 beside it")
+    if log:
+        inner = [_tidy(first ** (1 - t) * last**t) for t in shares[1:-1]]
+    else:
+        inner = [_tidy(first + (last - first) * t, (last - first) / count) for t in shares[1:-1]]
+    return [first, *inner, last]
+
+
+def _number(value: Any, where: str) -> float:
+    try:
+        if not isinstance(value, bool) and math.isfinite(float(value)):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise SpecError(where, f"a range is made of numbers, not {shown(value)}")
+
+
+def _tidy(value: float, spacing: float = 0) -> float:
+    """Drop rounding error, so that a range's 0.01 is the same job as a typed 0.01."""
+    return 0.0 if abs(value) < 1e-9 * abs(spacing) else float(f"{value:.13g}")

@@ -1,0 +1,192 @@
+"""The sections of a spec, and which settings each algorithm inherits from them."""
+
+import keyword
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Le
+
+from risksweep_orchestrator.errors import InputError, SpecError, shown, suggestion
+from risksweep_orchestrator.spec.axes import Given, items
+from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_under
+from risksweep_orchestrator.spec.expressions import Expression
+from risksweep_orchestrator.store.schema import RESERVED
+
+SECTIONS = (
+    "name",
+    "data",
+    "loss",
+    "grid",
+    "algorithms",
+    "where",
+    "decompose",
+    "report",
+    "tracking",
+)
+TOP_LEVEL_SETTINGS = ("n_test", "closed_form", "dtype", "lam", "penalty")
+
+SEED = Setting("seeds", Annotated[int, Ge(0), Le(2**63 - 1)])
+SEED_COUNT = Setting("seeds", Annotated[int, Ge(1), Le(10**18)])
+DECOMPOSE = Setting("decompose", bool)
+RUNS = Setting("runs", Literal["curves", "jobs"])
+
+Settings = dict[str, Given]
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    label: str
+    variants: list[Settings]  # one per loss, since each loss brings settings of its own
+    seeds: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Spec:
+    document: dict[str, Any]  # as the user wrote it, after overrides
+    name: str
+    algorithms: list[Algorithm]
+    own_axes: Settings  # the grid keys that are not settings
+    where: list[Expression]
+    decompose: bool
+    x: str | None
+    run_per_job: bool
+
+
+def interpret(document: dict[str, Any], default_name: str) -> Spec:
+    _section(document, "", (*SECTIONS, *TOP_LEVEL_SETTINGS))
+    known = catalogue()
+    grid = _section(document.get("grid"), "grid.")
+    own_axes = {key: given for key, given in grid.items() if key not in {*known, "seeds"}}
+    for key, given in own_axes.items():
+        _check_own_key(key, given.where)
+
+    shared = {
+        key: Given(key, document[key]) for key in ("loss", *TOP_LEVEL_SETTINGS) if key in document
+    }
+    for section in (_section(document.get("data"), "data.", catalogue_under("kind")), grid):
+        shared = _merged(shared, section)
+
+    algorithms = []
+    for label, (where, body) in _section(document.get("algorithms"), "algorithms.").items():
+        if not label.strip() or not label.isprintable() or len(label) > 200:
+            raise SpecError("algorithms", f"{shown(label)} is no label; use one line of text")
+        own = _section(body, where + ".", {*known, *own_axes, "seeds"})
+        settings = shared | own
+        seeds = _seeds(settings.pop("seeds", Given("grid.seeds", 1)))
+        losses = _losses(settings.pop("loss")) if "loss" in settings else [{}]
+        # An algorithm's own settings win over those of a loss that it inherits.
+        kept = {key: given for key, given in own.items() if key not in ("loss", "seeds")}
+        algorithms.append(Algorithm(label, [settings | loss | kept for loss in losses], seeds))
+    if not algorithms:
+        raise SpecError(
+            "algorithms", "name at least one, as in ols: {model: linear, solver: exact}"
+        )
+
+    x = _section(document.get("report"), "report.", ["x"]).get("x")
+    if x and not (isinstance(x.value, str) and x.value in {*known, *own_axes}):
+        hint = suggestion(str(x.value), {*known, *own_axes})
+        raise SpecError(x.where, f"{shown(x.value)} is not a setting or an axis; {hint}")
+    runs = _section(document.get("tracking"), "tracking.", ["runs"]).get("runs")
+    return Spec(
+        document=document,
+        name=_name(document.get("name", default_name)),
+        algorithms=algorithms,
+        own_axes=own_axes,
+        where=_where(document.get("where")),
+        decompose=bool(DECOMPOSE.check(document.get("decompose", True), "decompose")),
+        x=x.value if x else None,
+        run_per_job=runs is not None and RUNS.check(runs.value, runs.where) == "jobs",
+    )
+
+
+def as_mapping(document: object) -> dict[str, Any]:
+    if not isinstance(document, dict):
+        raise InputError(
+            f"a spec is a mapping with a grid and algorithms, not {shown(document)}; "
+            "`risksweep studies double-descent` prints one to start from"
+        )
+    return document
+
+
+def _section(body: object, prefix: str, allowed: Collection[str] | None = None) -> Settings:
+    if body is None:
+        return {}
+    if not isinstance(body, Mapping):
+        raise SpecError(prefix[:-1], f"must be a mapping of keys to values, not {shown(body)}")
+    for key in body:
+        if allowed is None or key in allowed:
+            continue
+        if key in {*catalogue(), "seeds"}:
+            hint = "put it in grid, or in an algorithm"
+        elif key in SECTIONS:
+            hint = "it belongs at the top level, with no indent"
+        elif ":" in key:
+            hint = "put a space after the colon"
+        elif key.isdigit():
+            hint = "write decimals with a point, and lists in [brackets]"
+        else:
+            hint = suggestion(key, allowed)
+        raise SpecError(prefix + key, f"unknown key here; {hint}")
+    return {key: Given(prefix + key, value) for key, value in body.items()}
+
+
+def _merged(first: Settings, second: Settings) -> Settings:
+    for key in first.keys() & second.keys():
+        raise SpecError(second[key].where, f"is also given as {first[key].where}; keep one")
+    return first | second
+
+
+def _check_own_key(key: str, where: str) -> None:
+    if key in SECTIONS:
+        raise SpecError(where, "unknown key here; it belongs at the top level, with no indent")
+    if key in RESERVED:
+        hint = "did you mean 'seeds'?" if key == "seed" else "give your axis another name"
+        raise SpecError(where, f"is the name of a result column; {hint}")
+    if not key.isidentifier() or keyword.iskeyword(key):
+        raise SpecError(where, f"unknown key; {suggestion(key, {*catalogue(), 'seeds'})}")
+
+
+def _losses(given: Given) -> list[Settings]:
+    """Read a loss, or a list of them: each a name, or {name: …} with settings."""
+    entries = given.value if isinstance(given.value, list) and given.value else [given.value]
+    allowed = {"name", "lam", "penalty", *catalogue_under("loss")} - {"loss"}
+    variants = []
+    for entry in entries:
+        named = isinstance(entry, dict)
+        settings = _section(entry, given.where + ".", allowed) if named else {}
+        name = settings.pop("name", Given(given.where, "square" if named else entry))
+        variants.append(settings | {"loss": name})
+    return variants
+
+
+def _seeds(given: Given) -> Sequence[int]:
+    """A number k means 0 to k − 1. A list or a range names the seeds themselves."""
+    if not isinstance(given.value, list | dict):
+        return range(int(str(SEED_COUNT.check(given.value, given.where))))
+    seeds = items(SEED, given)
+    if not all(isinstance(seed, int) for seed in seeds):
+        raise SpecError(given.where, "seeds must be whole numbers, not expressions")
+    return sorted(seed for seed in seeds if isinstance(seed, int))
+
+
+def _where(condition: object) -> list[Expression]:
+    if condition is None:
+        return []
+    if not isinstance(condition, str):
+        raise SpecError("where", f"must be a condition such as m <= 10 * n, not {shown(condition)}")
+    return Expression(condition.strip().removeprefix("="), "where").clauses()
+
+
+def _name(name: object) -> str:
+    """The name is also a folder's, so it must not lead anywhere else."""
+    text = name.strip() if isinstance(name, str) else ""
+    if (
+        not text.isprintable()
+        or len(text.encode()) > 200
+        or not re.fullmatch(r"[^./\\][^/\\]*", text)
+    ):
+        problem = "use up to 200 characters, with no slash and no leading dot"
+        raise SpecError("name", f"{shown(name)} cannot name a folder; {problem}")
+    return text

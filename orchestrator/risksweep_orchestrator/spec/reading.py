@@ -1,0 +1,131 @@
+"""Turn a file, a dict or a `--set` option into plain data."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from risksweep_orchestrator.errors import InputError, SpecError, shown
+
+MAX_BYTES = 128 * 1024
+MAX_DEPTH = 16
+MAX_NODES = 100_000  # with every alias written out
+
+TAG = "tag:yaml.org,2002:"
+
+
+def read_file(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"is larger than {MAX_BYTES // 1024} KiB; write long lists as ranges")
+    return plain(_parse(content))
+
+
+def plain(value: object) -> Any:
+    """Copy Python data as dicts, lists and scalars. Arrays, tuples and ranges become lists."""
+
+    def convert(item: Any) -> object:
+        if isinstance(item, range) and item[MAX_NODES:]:
+            raise ValueError(f"{item} has over {MAX_NODES:,} values")
+        if isinstance(item, range):
+            return list(item)
+        if isinstance(item, Mapping):
+            return dict(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TypeError(f"{shown(item)} is not a number, text, a list or a mapping")
+
+    try:
+        return json.loads(json.dumps(value, default=convert))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(str(error)) from None
+
+
+def assignment(text: str) -> tuple[str, Any]:
+    """Split KEY=VALUE, reading the value as YAML."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise SpecError(f"--set {text}", "write KEY=VALUE, as in --set grid.seeds=4")
+    try:
+        return key, value if key == "name" else _parse(value)
+    except InputError as error:
+        raise SpecError(f"--set {key}", str(error)) from None
+
+
+def override(document: dict[str, Any], path: str, value: object) -> None:
+    """Set a dotted key. An algorithm's label may itself hold dots."""
+    rest, here = path, document
+    while rest not in here and "." in rest:
+        known = [key for key in here if rest.startswith(key + ".")]
+        key = max(known, key=len, default=rest.partition(".")[0])
+        rest, here = rest[len(key) + 1 :], here.setdefault(key, {})
+        if not isinstance(here, dict):
+            raise SpecError(f"--set {path}", f"{key} has no keys inside it; set {key} as a whole")
+    here[rest] = plain(value)
+
+
+def _parse(content: bytes | str) -> Any:
+    """Read YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    try:
+        root = yaml.compose(content)
+        if root is None:
+            return None
+        _prepare(root)
+        return yaml.constructor.construct_document(root)
+    except ReaderError as error:
+        raise InputError(f"byte {error.position} is not UTF-8 text; save it as UTF-8") from None
+    except MarkedYAMLError as error:
+        raise InputError(_explain(error)) from None
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+        raise InputError(str(error)) from None
+
+
+def _prepare(root: Node) -> None:
+    """Bound the work that aliases can cause, and keep keys, names and dates as they were typed."""
+    waiting, seen = [root], 1
+    while waiting:
+        node = waiting.pop()
+        children: list[Node] = []
+        if isinstance(node, SequenceNode):
+            children = node.value
+        elif isinstance(node, MappingNode):
+            for key, value in node.value:
+                if not isinstance(key, ScalarNode):
+                    raise ValueError(f"line {key.start_mark.line + 1}: a key must be plain text")
+                if key.tag != TAG + "merge":
+                    key.tag = TAG + "str"
+                if key.value == "name" and isinstance(value, ScalarNode):
+                    value.tag = TAG + "str"
+                children.append(value)
+        elif node.tag == TAG + "timestamp":
+            node.tag = TAG + "str"
+        seen += len(children)
+        if seen > MAX_NODES:
+            raise ValueError(f"its aliases expand to over {MAX_NODES:,} values; use fewer")
+        waiting += children
+
+
+def _explain(error: MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    problem = str(error.problem or error.context)
+    if isinstance(error, DuplicateKeyError):
+        problem = problem.partition(" with value")[0] + "; keep one, or give a list of values"
+    elif "'\\t'" in problem:
+        problem = "found a tab; YAML is indented with spaces"
+    elif "depth" in problem:
+        problem = f"is nested more than {MAX_DEPTH} deep"
+    elif error.context and error.context_mark and error.problem:
+        problem += f", {error.context} from line {error.context_mark.line + 1}"
+    return f"line {mark.line + 1}: {problem}" if mark else problem

@@ -1,0 +1,1 @@
+"""The output folder, which is the record of a sweep."""

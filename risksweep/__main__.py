@@ -1,0 +1,5 @@
+"""`python -m risksweep`."""
+
+from risksweep.cli import main
+
+main()

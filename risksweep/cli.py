@@ -1,0 +1,161 @@
+"""The command line. Each command imports what it needs, so that --help is instant."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from risksweep import api
+from risksweep import studies as built_in
+from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
+from risksweep_orchestrator.options import Device, Executor
+
+app = typer.Typer(
+    help="Generalisation curves and error decompositions, from sweeps over n, m, d and seeds.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file, or a built-in study.")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's output folder.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: runs/<name>]")]
+ExecutorOption = Annotated[Executor, typer.Option(help="auto starts Ray when the work repays it.")]
+DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if there is one.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in grid.seeds=4."),
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="[default: $MLFLOW_TRACKING_URI, else runs/mlflow.db]"),
+]
+
+
+@app.command()
+def run(
+    spec: Spec,
+    out: Out = None,
+    executor: ExecutorOption = "auto",
+    device: DeviceOption = "auto",
+    tracking_uri: TrackingUri = None,
+    no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    overrides: Set = None,
+) -> None:
+    """Run the jobs that are missing, and write the tables and the report."""
+    from risksweep.terminal.summaries import show_results
+    from risksweep.terminal.watcher import Watcher, plain_console
+    from risksweep_orchestrator import pipeline
+    from risksweep_orchestrator.tracking.location import resolve
+
+    uri = None if no_tracking else resolve(tracking_uri)
+    with Watcher() as watcher:
+        tables = pipeline.run(
+            api.request(spec, out, executor, device, overrides or []), uri, watcher
+        )
+    show_results(plain_console(), tables)
+    folder = tables.snapshot.folder
+    typer.echo(f"Report: {folder.shown / folder.report.name}")
+    for warning in watcher.warnings:
+        typer.echo(f"warning: {warning}", err=True)
+    if uri and not watcher.warnings:
+        typer.echo("MLflow: risksweep ui" + (" --tracking-uri …" if tracking_uri else ""))
+    if tables.failures():
+        raise typer.Exit(1)
+
+
+@app.command()
+def plan(
+    spec: Spec,
+    out: Out = None,
+    executor: ExecutorOption = "auto",
+    device: DeviceOption = "auto",
+    overrides: Set = None,
+) -> None:
+    """Show what `run` would do, without doing it."""
+    from risksweep.terminal.summaries import show_plan
+    from risksweep.terminal.watcher import plain_console
+    from risksweep_orchestrator import pipeline
+
+    request = api.request(spec, out, executor, device, overrides or [])
+    show_plan(plain_console(), pipeline.plan(request))
+
+
+@app.command()
+def status(folder: Directory) -> None:
+    """Count a sweep's stored, diverged, failed and missing jobs."""
+    from risksweep.terminal.summaries import show_counts, show_failures
+    from risksweep.terminal.watcher import plain_console
+    from risksweep_orchestrator.analysis.tables import Tables
+
+    tables = Tables.of(folder)
+    show_counts(plain_console(), tables.snapshot)
+    show_failures(plain_console(), tables)
+
+
+@app.command()
+def report(folder: Directory) -> None:
+    """Write the tables and the report again, from the stored rows."""
+    from risksweep.terminal.summaries import show_results
+    from risksweep.terminal.watcher import plain_console
+    from risksweep_orchestrator.analysis.tables import Tables
+    from risksweep_orchestrator.report.page import write_report
+
+    tables = Tables.of(folder)
+    tables.write()
+    write_report(tables)
+    show_results(plain_console(), tables)
+    typer.echo(f"Report: {folder / tables.snapshot.folder.report.name}")
+
+
+@app.command()
+def sync(folder: Directory, tracking_uri: TrackingUri = None) -> None:
+    """Mirror a sweep's stored rows to MLflow."""
+    from risksweep_orchestrator.analysis.tables import Tables
+    from risksweep_orchestrator.tracking.location import redacted, resolve
+    from risksweep_orchestrator.tracking.tracker import synchronise
+
+    uri = resolve(tracking_uri)
+    for warning in synchronise(Tables.of(folder), uri):
+        typer.echo(f"warning: {warning}", err=True)
+    typer.echo(f"Mirrored {folder} to {redacted(uri)}")
+
+
+@app.command()
+def ui(
+    tracking_uri: TrackingUri = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="[default: 5000, or any free port]")
+    ] = None,
+) -> None:
+    """Serve the MLflow UI on loopback, and print a link to the latest sweep."""
+    from risksweep_orchestrator.tracking.location import resolve
+    from risksweep_orchestrator.tracking.ui import serve
+
+    serve(resolve(tracking_uri), port, typer.echo)
+
+
+@app.command()
+def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the built-in studies, or print one as a spec to edit."""
+    known = built_in.studies()
+    if name is None:
+        for study, path in known.items():
+            typer.echo(f"{study:{max(map(len, known))}}  {built_in.summary(path)}")
+    elif name in known:
+        typer.echo(known[name].read_bytes(), nl=False)
+    else:
+        raise InputError(f"there is no study {name!r}; {suggestion(name, known)}")
+
+
+def main() -> None:
+    # Typer turns KeyboardInterrupt into exit status 130, once finished rows have been stored.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (InputError, TrackingError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
