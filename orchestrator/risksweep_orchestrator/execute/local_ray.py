@@ -8,6 +8,7 @@ import logging
 import os
 import secrets
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -15,6 +16,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest import mock
+
+import psutil
 
 OBJECT_STORE_BYTES = 512 * 2**20
 
@@ -78,4 +81,34 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
         )
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own handler there
-        yield
+        with _cleared_if_killed(private):
+            yield
+
+
+@contextmanager
+def _cleared_if_killed(folder: str) -> Iterator[None]:
+    """If this process is killed outright, end Ray's agents and delete its folder.
+
+    The rest of Ray dies with the driver, but the raylet's agents would spend a minute trying to
+    report its death. A shell waits on a pipe, which the system closes when this process ends.
+    """
+    import ray
+
+    (raylet,) = ray._private.worker.global_worker.node.all_processes["raylet"]
+    # Workers come and go, so their ids could be another program's by then. Agents stay.
+    children = psutil.Process(raylet.process.pid).children()
+    agents = [
+        str(child.pid) for child in children if "agent" in " ".join(child.cmdline()[:3]).lower()
+    ]
+    script = 'read -r _; kill -KILL "$@"; sleep 1; rm -rf "$0"'
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script, folder, *agents],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watchman:
+        try:
+            yield
+        finally:
+            watchman.kill()
