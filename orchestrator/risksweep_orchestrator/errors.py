@@ -34,3 +34,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def shown(value: object) -> str:
     """Quote a user's value, cut short if it is long."""
     return "nothing" if value is None else reprlib.repr(value)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """1 job, or 1,200 jobs."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

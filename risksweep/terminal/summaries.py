@@ -11,6 +11,7 @@ from risksweep.terminal.watcher import venue
 from risksweep_orchestrator.analysis.curves import curves_of
 from risksweep_orchestrator.analysis.summary import lowest_points, summary_rows
 from risksweep_orchestrator.analysis.tables import Tables
+from risksweep_orchestrator.errors import counted
 from risksweep_orchestrator.store.snapshot import ABSENT, Snapshot
 from risksweep_workers.columns import Status
 
@@ -24,9 +25,8 @@ def show_plan(console: Console, plan: "Plan") -> None:
     schedule = plan.schedule
     show_counts(console, plan.snapshot)
     if schedule.jobs:
-        console.print(
-            f"To run: {schedule.jobs:,} jobs in {schedule.batches:,} batches, {venue(plan)}"
-        )
+        batches = counted(schedule.batches, "batch", "batches")
+        console.print(f"To run: {counted(schedule.jobs, 'job')} in {batches}, {venue(plan)}")
         console.print(f"Work: roughly {plan.seconds:,.1f} s on one core")
         console.print(f"Memory: up to {schedule.memory / 2**20:,.0f} MiB a batch")
     else:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from risksweep_orchestrator.errors import counted
 from risksweep_orchestrator.progress import Progress
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Watcher:
         work = (
             f"{plan.schedule.jobs:,} to run {venue(plan)}" if plan.schedule.jobs else "all stored"
         )
-        self.console.print(f"{plan.grid.spec.name}: {plan.grid.jobs:,} jobs, {work}")
+        self.console.print(f"{plan.grid.spec.name}: {counted(plan.grid.jobs, 'job')}, {work}")
         if plan.schedule.jobs:
             self.bar.start()
 

@@ -137,9 +137,10 @@ class Schedule:
         sizes = {
             key: int(settings[key] or 0) for key in ("n", "m", "d", "batch") if key in settings
         }
+        at = ", ".join(f"{key} = {size:,}" for key, size in sizes.items())
         return SpecError(
             row.subgrid.location(max(sizes, key=lambda key: sizes[key])),
-            f"one job of {row.algorithm.label} at {', '.join(f'{k} = {v:,}' for k, v in sizes.items())} "
+            f"one job of {row.algorithm.label} at {at} "
             f"needs about {block.cost.memory / 2**30:,.1f} GiB of memory, and there is "
             f"{self.memory_limit / 2**30:,.1f} GiB; lower these, or leave it out with `where`",
         )

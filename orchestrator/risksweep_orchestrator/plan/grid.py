@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from risksweep_orchestrator.errors import SpecError, suggestion
+from risksweep_orchestrator.errors import SpecError, counted, suggestion
 from risksweep_orchestrator.plan.subgrid import Point, Subgrid, choices, choices_in
 from risksweep_orchestrator.spec.axes import items
 from risksweep_orchestrator.spec.catalogue import catalogue
@@ -57,11 +57,11 @@ def expand(spec: Spec) -> Grid:
             for subgrid in subgrids[algorithm.label]
             for row in _rows(algorithm, subgrid, dropped)
         }
-        reasons = [f"{count:,} dropped, as {reason}" for reason, count in dropped.items()]
+        reasons = [f"{counted(k, 'cell')} dropped, as {reason}" for reason, k in dropped.items()]
         if not kept:
             problem = f"no cell is left ({'; '.join(reasons)}); change the grid, or remove it"
             raise SpecError(f"algorithms.{algorithm.label}", problem)
-        notes += [f"{algorithm.label}: of its cells, {reason}" for reason in reasons]
+        notes += [f"{algorithm.label}: {reason}" for reason in reasons]
         rows += kept.values()
 
     grid = Grid(spec, rows, notes)

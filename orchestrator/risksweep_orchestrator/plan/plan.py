@@ -25,8 +25,8 @@ Overrides = Mapping[str, Any] | Iterable[str]
 
 
 def read_grid(source: Source, overrides: Overrides) -> Grid:
-    from_file = isinstance(source, Path)
-    document = as_mapping(reading.read_file(source) if from_file else reading.plain(source))
+    content = reading.read_file(source) if isinstance(source, Path) else reading.plain(source)
+    document = as_mapping(content)
     pairs = (
         overrides.items() if isinstance(overrides, Mapping) else map(reading.assignment, overrides)
     )

@@ -30,7 +30,7 @@ class Setting:
     def schema(self) -> dict[str, Any]:
         """The JSON schema of a value that is not null."""
         if self.choice:
-            return {"type": "string", "enum": list(self.choice.registry)}
+            return {"type": "string", "enum": self.choice.registry}
         schema = self.adapter.json_schema()
         return dict(schema.get("anyOf", [schema])[0])
 
@@ -70,7 +70,9 @@ def settings_of(owner: type) -> dict[str, Setting]:
     found = {}
     for name, key, hint, choice in declared(owner):
         default = marker(hint, SameAs) or marker(hint, DefaultBy) or defaults[name]
-        found[name] = Setting(key, hint, (choice.default or REQUIRED) if choice else default, choice)
+        if choice:
+            default = choice.default or REQUIRED
+        found[name] = Setting(key, hint, default, choice)
     return found
 
 

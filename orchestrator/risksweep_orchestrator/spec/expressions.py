@@ -17,26 +17,15 @@ def nearest(value: float) -> int:
     return value if isinstance(value, int) else math.floor(value + 0.5)
 
 
-FUNCTIONS = {
-    **{
-        name: getattr(math, name)
-        for name in ("ceil", "exp", "floor", "log", "log2", "log10", "sqrt")
-    },
-    **{"abs": abs, "max": max, "min": min, "round": nearest},
+FUNCTIONS = {"abs": abs, "max": max, "min": min, "round": nearest} | {
+    name: getattr(math, name) for name in ("ceil", "exp", "floor", "log", "log2", "log10", "sqrt")
 }
-ARITHMETIC = (
-    ast.Add,
-    ast.Sub,
-    ast.Mult,
-    ast.Div,
-    ast.FloorDiv,
-    ast.Mod,
-    ast.Pow,
-    ast.UAdd,
-    ast.USub,
+ALLOWED = (
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
+    *(ast.UnaryOp, ast.UAdd, ast.USub, ast.Not, ast.BoolOp, ast.And, ast.Or),
+    *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+    *(ast.IfExp, ast.Name, ast.Load),
 )
-LOGIC = (ast.And, ast.Or, ast.Not, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Name, ast.Load)
 
 
 class Expression:
@@ -97,6 +86,6 @@ class Expression:
                 or (isinstance(node.value, str) and node in compared)
             ):
                 continue
-            elif not isinstance(node, ARITHMETIC + LOGIC + STRUCTURE):
+            elif not isinstance(node, ALLOWED):
                 raise self.error("is not arithmetic; use numbers, settings and + - * / // % **")
         return frozenset(n.id for n in nodes if isinstance(n, ast.Name) and n not in called)
