@@ -1,0 +1,68 @@
+"""The report: one HTML file that needs no script, no network and no file beside it."""
+
+import base64
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from risksweep_orchestrator.analysis.curves import curves_of
+from risksweep_orchestrator.analysis.summary import lowest_points, summary_rows
+from risksweep_orchestrator.analysis.tables import Tables
+from risksweep_orchestrator.report import facts
+from risksweep_orchestrator.report.figures import draw_figures, save_figures
+from risksweep_orchestrator.report.labels import counted
+from risksweep_orchestrator.store.files import atomic
+from risksweep_orchestrator.store.folder import resolved_spec
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+MOST_ROWS = 200
+
+
+def write_report(tables: Tables) -> None:
+    """Write the page and its figures, from whatever is stored so far."""
+    folder, manifest = tables.snapshot.folder, tables.manifest
+    curves = curves_of(manifest, tables.curves)
+    figures = draw_figures(curves, manifest.decompose)
+    header, rows = summary_rows(lowest_points(curves), MOST_ROWS)
+    page = _template().render(
+        manifest=manifest,
+        problem=facts.problem(manifest),
+        seeds=facts.seeds(manifest),
+        jobs=facts.job_counts(tables),
+        curves=len(curves),
+        figures=figures,
+        saved=save_figures(folder.figures, figures),
+        infinite_mean=facts.heavy_tails(curves, "infinite_mean"),
+        infinite_variance=facts.heavy_tails(curves, "infinite_variance"),
+        risk_methods=facts.methods(tables, "risk_method"),
+        best_methods=facts.methods(tables, "best_method"),
+        sampling_error=facts.sampling_error(tables),
+        header=header,
+        rows=rows,
+        failures=tables.failures(),
+        spec=resolved_spec(manifest),
+    )
+    with atomic(folder.report) as file:
+        file.write(page.encode())
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "grouped": "{:,}".format, "embedded": _embedded}
+    return environment.get_template("page.html")
+
+
+def _embedded(svg: bytes) -> str:
+    """As an image, a figure keeps its ids and styles apart from the others and from the page."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

@@ -1,0 +1,102 @@
+"""Which curves are drawn, and which of them share a panel."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import TypeVar
+
+import numpy as np
+
+from risksweep_orchestrator.analysis.curves import Curve
+from risksweep_orchestrator.report.labels import settings
+from risksweep_workers.grouping import positions
+
+T = TypeVar("T")
+
+MOST_LINES = 8  # in a panel: as many colours as can be told apart
+MOST_PANELS = 12
+MOST_BLOCKS = 4
+COMFORTABLE_PANELS = 6
+
+
+@dataclass(frozen=True)
+class Block:
+    """Panels that share their axes and a legend."""
+
+    labels: list[str]  # in the order of their colours
+    panels: dict[str, dict[str, Curve]]  # by title, then by label
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [curve for panel in self.panels.values() for curve in panel.values()]
+
+
+def arrange(curves: list[Curve]) -> list[Block]:
+    """Facet the curves. If there are too many, keep an even spread of them."""
+    groups = [group for along in _split(curves, lambda c: c.x) for group in _legends(along)]
+    groups = spread(groups, MOST_BLOCKS)
+    return [_block(group, keys, MOST_PANELS // len(groups)) for group, keys in groups]
+
+
+def representatives(curves: list[Curve], most: int) -> list[Curve]:
+    """Up to `most` curves, shared fairly among the algorithms and spread over their settings."""
+    groups = spread(_split(curves, lambda curve: curve.algorithm), most)
+    turns = chain(*zip_longest(*([index] * len(group) for index, group in enumerate(groups))))
+    taken = [index for index in turns if index is not None][:most]
+    return [c for index, group in enumerate(groups) for c in spread(group, taken.count(index))]
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Up to `most` items at even intervals, from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
+    return [items[int(place)] for place in places]
+
+
+def _legends(curves: list[Curve]) -> list[tuple[list[Curve], list[str]]]:
+    """Divide curves into groups that one legend can name, each with the axes to facet it by."""
+    keys = _facets(curves)
+    lines = _split(curves, lambda curve: _label(curve, keys))
+    algorithms = _split(curves, lambda curve: curve.algorithm)
+    if len(lines) > MOST_LINES and 1 < len(algorithms) <= MOST_BLOCKS:
+        return [group for algorithm in algorithms for group in _legends(algorithm)]
+    lines = spread(lines, MOST_LINES * MOST_BLOCKS)
+    parts = np.array_split(np.arange(len(lines)), -(-len(lines) // MOST_LINES))
+    return [([curve for line in part for curve in lines[line]], keys) for part in parts]
+
+
+def _facets(curves: list[Curve]) -> list[str]:
+    """Give panels to the axes that set the problem, and then to others while lines are too many."""
+
+    def lines(keys: list[str]) -> int:
+        return len({_label(curve, keys) for curve in curves})
+
+    # An axis that several algorithms share belongs to the problem that they are compared on.
+    compared = len({curve.algorithm for curve in curves}) > 1
+    keys: list[str] = []
+    for key in [key for key in curves[0].at if all(key in curve.at for curve in curves)]:
+        panels = len({_title(curve, [*keys, key]) for curve in curves})
+        natural = (compared or key in ("n", "m", "d")) and panels <= COMFORTABLE_PANELS
+        if (natural or lines(keys) > MOST_LINES) and lines([*keys, key]) > 1:
+            keys.append(key)
+    return keys
+
+
+def _block(curves: list[Curve], keys: list[str], most_panels: int) -> Block:
+    panels = {
+        _title(panel[0], keys): {_label(curve, keys): curve for curve in panel}
+        for panel in spread(_split(curves, lambda curve: _title(curve, keys)), most_panels)
+    }
+    return Block(list(dict.fromkeys(chain(*panels.values()))), panels)
+
+
+def _title(curve: Curve, keys: list[str]) -> str:
+    return ", ".join(settings({key: curve.at[key] for key in keys}))
+
+
+def _label(curve: Curve, keys: list[str]) -> str:
+    rest = {key: text for key, text in curve.at.items() if key not in keys}
+    return ", ".join([curve.algorithm, *settings(rest)])
+
+
+def _split(curves: list[Curve], key: Callable[[Curve], Hashable]) -> list[list[Curve]]:
+    return [[curves[i] for i in places] for places in positions(map(key, curves)).values()]

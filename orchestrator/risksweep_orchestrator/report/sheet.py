@@ -1,0 +1,160 @@
+"""A figure that grows downwards: rows of panels, and legends under them.
+
+Everything is placed by arithmetic, in inches. A layout engine would draw the figure twice.
+"""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D, Bbox
+
+from risksweep_orchestrator.report.labels import one_line, width, wrapped
+from risksweep_orchestrator.report.scales import Abscissa, Scale
+
+# Okabe and Ito's colours, which stay distinct under colour blindness. Their yellow is too faint.
+BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
+PURPLE, SKY, INK, GREY = "#cc79a7", "#56b4e9", "#222222", "#808080"
+
+WIDTH = 9.0
+LEFT, RIGHT = 0.85, 0.15
+GAP, GAP_WITH_TICKS = 0.2, 0.65  # between the panels of a row
+BELOW = 0.5  # for a panel's ticks and x label
+LINE, LETTER = 0.18, 0.072  # the height of a line of text, and a generous width of a letter
+HANDLE = 9  # a legend's sample and spacing, in letters
+TITLE_LINES = 4
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "text.parse_math": False,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,  # or every title is moved clear of the ticks, which measures them all
+    "axes.titlepad": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "hatch.linewidth": 0.8,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text, to be searched, edited, and set in any script
+    "svg.hashsalt": "risksweep",  # the same results give the same file
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw in our style, whatever the user's is, and then put theirs back."""
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(STYLE)
+        yield
+
+
+class Drawing(Figure):
+    """A figure that a notebook can display, though pyplot does not know of it."""
+
+    def svg(self) -> str:
+        text = io.StringIO()
+        blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        with house_style(), warnings.catch_warnings():
+            # The viewer's fonts draw the text, so a glyph that ours lacks is no loss.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            self.savefig(text, format="svg", metadata=blank)
+        return "<svg" + text.getvalue().partition("<svg")[2]
+
+    _repr_svg_ = svg
+
+
+class Panel(NamedTuple):
+    title: str
+    x: Abscissa
+    y: Scale
+
+
+class Sheet:
+    def __init__(self) -> None:
+        self.figure = Drawing()
+        self.depth = 0.1  # how far down the next row starts
+        self.boxes: dict[Axes, Bbox] = {}  # in inches from the top left corner
+        self.from_top = Affine2D()
+
+    def panels(self, panels: Sequence[Panel], quantity: str, tall: bool = False) -> list[Axes]:
+        """Add empty panels, in as many rows as they need."""
+        columns = 2 if len(panels) == 4 else min(len(panels), 3)
+        shared = len({panel.y for panel in panels}) == 1
+        gap = GAP if shared else GAP_WITH_TICKS
+        across = (WIDTH - LEFT - RIGHT + gap) / columns - gap
+        height = 2.0 if len(panels) > columns else min(across, 3.4 if tall else 2.6)
+        room = int(across / LETTER)
+        self.depth += 0.15 * bool(self.boxes)  # so that a legend stays with the panels above it
+
+        added = []
+        for start in range(0, len(panels), columns):
+            row = panels[start : start + columns]
+            titles = [wrapped(panel.title, room, TITLE_LINES) for panel in row]
+            self.depth += LINE * max(len(title.splitlines()) for title in titles) + 0.1 + height
+            for column, (panel, title) in enumerate(zip(row, titles, strict=True)):
+                axes = self._axes(LEFT + column * (across + gap), across, height)
+                axes.set_title(title)
+                panel.x.apply(axes, room)
+                panel.y.apply(axes, "y")
+                if column == 0:
+                    axes.set_ylabel(quantity)
+                elif shared:
+                    axes.tick_params(labelleft=False)
+                added.append(axes)
+            self.depth += BELOW
+        return added
+
+    def legend(self, entries: dict[str, Artist]) -> None:
+        if not entries:
+            return
+        room = int((WIDTH - LEFT - RIGHT) / LETTER)
+        labels = [one_line(label, room - HANDLE) for label in entries]
+        widths = [width(label) + HANDLE for label in labels]
+        columns = len(labels) if sum(widths) <= room else max(room // max(widths), 1)
+        legend = self.figure.legend(
+            list(entries.values()),
+            ["…"] * len(labels),  # some releases leave out a label that starts with an underscore
+            ncols=columns,
+            loc="upper left",
+            bbox_to_anchor=(LEFT, -self.depth),
+            bbox_transform=self.from_top + self.figure.transFigure,
+            borderaxespad=0,
+            borderpad=0.2,
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
+        self.depth += (LINE + 0.01) * -(-len(labels) // columns) + 0.06
+
+    def remark(self, text: str) -> None:
+        """Add a line that must travel with the figure, wherever its caption is left."""
+        self.depth += LINE
+        place = self.from_top + self.figure.transFigure
+        self.figure.text(LEFT, -self.depth, text, transform=place, style="italic")
+
+    def finished(self) -> Drawing:
+        height = self.depth + 0.1
+        self.figure.set_size_inches(WIDTH, height)
+        self.from_top.translate(0, height).scale(1 / WIDTH, 1 / height)
+        for axes, box in self.boxes.items():
+            axes.set_position(box.transformed(self.from_top))
+        return self.figure
+
+    def _axes(self, left: float, across: float, height: float) -> Axes:
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        self.boxes[axes] = Bbox.from_bounds(left, -self.depth, across, height)
+        # Fixed places spare matplotlib from measuring every tick label to find them.
+        axes.xaxis.set_label_coords(0.5, -0.26 / height)
+        axes.yaxis.set_label_coords(-0.65 / across, 0.5)
+        return axes

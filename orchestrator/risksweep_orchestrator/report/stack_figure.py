@@ -1,0 +1,195 @@
+"""Decompositions: a panel per curve, in which signed terms are stacked to a total.
+
+Only means are stacked, since medians do not add.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from risksweep_orchestrator.analysis.curves import Curve
+from risksweep_orchestrator.analysis.statistics import Floats
+from risksweep_orchestrator.analysis.tables import HEAVY_TAILED
+from risksweep_orchestrator.report.scales import MARGIN, Abscissa, Scale, linear_scale
+from risksweep_orchestrator.report.sheet import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    SKY,
+    VERMILION,
+    Drawing,
+    Panel,
+    Sheet,
+    house_style,
+)
+
+PEAK = 2.5  # where a peak is cut, in multiples of its curve's ends and its median
+COMPARABLE = 4  # the most that a panel shrinks, to share a scale or to show a whole peak
+NEGLIGIBLE = 1e-9  # of the risk: an optimisation error below this is rounding
+
+Legend = dict[str, Artist]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An identity between metrics: the `terms` add up to the `total`."""
+
+    total: str
+    terms: dict[str, str]  # each with its colour, from zero outwards
+    beside: str | None = None  # a metric that is not a term, but is read against them
+
+
+RISK = Stack("risk", {"bayes_risk": "#c8c8c8", "approximation": SKY, "estimation": ORANGE})
+ESTIMATION = Stack("estimation", {"statistical": PURPLE, "algorithmic": GREEN}, "optimisation")
+
+
+def stack_figure(stack: Stack, curves: list[Curve], out_of: int) -> Drawing:
+    """Draw a panel for each of `curves`, which were chosen from `out_of`."""
+    scales = [_scale(stack, curve) for curve in curves]
+    common = Scale(min(s.low for s in scales), max(s.high for s in scales))
+    if all(COMPARABLE * (s.high - s.low) >= common.high - common.low for s in scales):
+        scales = [common] * len(curves)
+    panels = [
+        Panel(curve.name, Abscissa([curve]), y.padded(MARGIN if y.low < 0 else 0, 2 * MARGIN))
+        for curve, y in zip(curves, scales, strict=True)
+    ]
+    with house_style():
+        sheet = Sheet()
+        drawn: Legend = {}
+        marks: Legend = {}
+        all_axes = sheet.panels(panels, f"mean {stack.total}")
+        for axes, curve, panel in zip(all_axes, curves, panels, strict=True):
+            drawn |= _draw_terms(axes, stack, curve, panel.x)
+            marks |= _draw_marks(axes, stack, curve, panel.x)
+        sheet.legend(drawn)
+        sheet.legend(marks)
+        if len(curves) < out_of:
+            sheet.remark(f"{len(curves)} of {out_of:,} curves are drawn.")
+        return sheet.finished()
+
+
+def means(curve: Curve, metric: str) -> Floats:
+    """The means along a curve, with NaN wherever an average of the seeds would mislead."""
+    mean = curve.numbers(f"{metric}_mean")
+    withheld = ~np.isfinite(mean)
+    if metric in HEAVY_TAILED:
+        # Some terms are null for a diverged job, so their means cover only the survivors.
+        withheld |= (curve.numbers("diverged") > 0) | _heavy(curve)
+    return np.where(withheld, np.nan, mean)
+
+
+def _heavy(curve: Curve) -> NDArray[np.bool_]:
+    return np.array([tail is not None for tail in curve.values("heavy_tail")])
+
+
+def _extent(stack: Stack, curve: Curve) -> tuple[Floats, Floats]:
+    """How far each cell's stack reaches below and above zero."""
+    terms = np.nan_to_num([means(curve, term) for term in stack.terms])
+    low, high = terms.clip(max=0).sum(axis=0), terms.clip(min=0).sum(axis=0)
+    return low, np.fmax(high, means(curve, stack.beside)) if stack.beside else high
+
+
+def _scale(stack: Stack, curve: Curve) -> Scale:
+    """Hold the whole stack, except for the top of a peak that would flatten the rest."""
+    low, high = _extent(stack, curve)
+    whole = high[~np.isnan(means(curve, stack.total))]
+    if len(whole):
+        top = PEAK * max(whole[0], whole[-1], float(np.median(whole)))
+        if _heavy(curve).any() or whole.max() > COMPARABLE * top:
+            high = high.clip(max=top)
+    return linear_scale(np.append(low, high))
+
+
+def _draw_terms(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
+    legend: Legend = {}
+    places, (left, right) = x.places(curve), x.spans(curve)
+    across = np.column_stack([left, places, right, right]).ravel()
+    whole = ~np.isnan(means(curve, stack.total))
+    # Far past the frame, a path's coordinates would overflow the viewer.
+    limit = 100 * np.ptp(axes.get_ylim())
+
+    def outline(values: Floats) -> Floats:
+        """Give every cell its span: sloping between cells that have a total, and else level."""
+        joined = np.where(whole, values, np.nan)
+        ends = [
+            (joined + side) / 2 for side in (np.r_[np.nan, joined[:-1]], np.r_[joined[1:], np.nan])
+        ]
+        start, end = (np.where(np.isnan(v) | bool(x.names), values, v) for v in ends)
+        close = np.full_like(values, np.nan) if x.names else end
+        return np.column_stack([start, values, end, close]).ravel().clip(-limit, limit)
+
+    reached = {side: np.zeros(len(across)) for side in (1, -1)}
+    for term, colour in stack.terms.items():
+        values = means(curve, term)
+        for side, base in reached.items():
+            part = outline(side * (side * values).clip(min=0))
+            if side == 1 or (values < 0).any():
+                style: dict[str, Any] = {"color": colour, "linewidth": 0, "label": term}
+                legend[_name(term)] = axes.fill_between(across, base, base + part, **style)
+                base += np.nan_to_num(part)
+
+    def line(metric: str, **style: Any) -> Artist:
+        # The dots are the cells; what lies between them is interpolation.
+        style |= {"marker": "o", "markersize": 2.5, "markeredgewidth": 0, "markevery": (1, 4)}
+        values = outline(means(curve, metric))
+        return axes.plot(across, values, linewidth=1, label=metric, **style)[0]
+
+    legend[f"{stack.total}, their sum"] = line(stack.total, color=INK)
+    if stack.beside:
+        size = np.abs(means(curve, stack.beside))
+        if (size > NEGLIGIBLE * curve.numbers("risk_median")).any():
+            legend[stack.beside] = line(stack.beside, color=BLUE, linestyle="--")
+    if axes.get_ylim()[0] < 0:
+        axes.axhline(0, color=GREY, linewidth=0.6)
+    return legend
+
+
+def _draw_marks(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
+    """Mark every cell that is not simply what it appears to be."""
+    legend: Legend = {}
+    places, (left, right) = x.places(curve), x.spans(curve)
+    along_x = axes.get_xaxis_transform()
+
+    if (heavy := _heavy(curve)).any():
+        legend["heavy tail: mean withheld"] = axes.broken_barh(
+            list(zip(left[heavy], (right - left)[heavy], strict=True)),
+            (0, 1),
+            transform=along_x,
+            facecolor="none",
+            edgecolor=GREY,
+            hatch="/////",
+            linewidth=0,
+            label="heavy tail",
+            zorder=0.5,
+        )
+    bound = np.array([method == "upper_bound" for method in curve.values("best_method")])
+    marks = {
+        "off the scale": (_extent(stack, curve)[1] > axes.get_ylim()[1], 1, "^", INK),
+        "a seed diverged": (curve.numbers("diverged") > 0, 0.96, "x", VERMILION),
+        "best in class is a bound": (bound, 0, "d", BLUE),
+    }
+    for label, (cells, height, marker, colour) in marks.items():
+        if cells.any():
+            (legend[label],) = axes.plot(
+                places[cells],
+                np.full(cells.sum(), height),
+                marker,
+                color=colour,
+                markersize=4.5,
+                transform=along_x,
+                clip_on=False,
+                label=label,
+                zorder=4,
+            )
+    return legend
+
+
+def _name(metric: str) -> str:
+    return "Bayes risk" if metric == "bayes_risk" else metric
