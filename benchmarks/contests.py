@@ -1,0 +1,88 @@
+"""Which peers run which workloads, on what share of the jobs, and the ratios that we aim for."""
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.peers import pool, tune
+from benchmarks.workload import Measurement, Overrides, Workload
+
+BY_SEED, BY_SHAPE = partial(pool.measure, pool.by_seed), partial(pool.measure, pool.by_shape)
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    module: str  # in `peers`
+    measure: Callable[[str, Workload, int], Measurement]
+    seeds: int  # enough for about 20 s on two cores
+    target: float | None = None
+    first_step: float | None = None
+    # Values to keep, of settings that a job's cost hardly depends on.
+    only: Mapping[str, Container[float]] = field(default_factory=dict)
+
+    def share(self, workload: Workload, cores: int) -> Workload:
+        """The jobs that this peer runs, with as many seeds for each core."""
+        cells = [
+            cell
+            for cell in workload.cells
+            if all(getattr(cell, key) in values for key, values in self.only.items())
+        ]
+        seeds = min(workload.seeds, self.seeds + -self.seeds % cores)
+        return replace(workload, cells=cells, seeds=seeds)
+
+
+class Contest(NamedTuple):
+    spec: str
+    overrides: Overrides
+    quick: Overrides  # further overrides, for a smoke test
+    peers: list[Peer]
+
+
+CONTESTS = {
+    "descent": Contest(
+        spec="descent",
+        overrides={},
+        quick={"grid.n": [64, 128], "grid.m": [16, 64, 128, 256], "grid.seeds": 4},
+        peers=[
+            Peer("numpy-eigh", "numpy_eigh", BY_SEED, seeds=28, first_step=1.5, target=3),
+            Peer("scipy-cholesky", "scipy_cholesky", BY_SEED, seeds=72),
+            Peer("sklearn-ridge", "sklearn_ridge", BY_SEED, seeds=18, target=20),
+            Peer(
+                "ray-tune", "sklearn_ridge", tune.measure, seeds=2, target=100, only={"lam": [1e-3]}
+            ),
+        ],
+    ),
+    "nets": Contest(
+        spec="nets",
+        overrides={},
+        quick={"grid.n": 256, "grid.seeds": 4, "algorithms.network.steps": 200},
+        peers=[
+            # With fewer seeds its stacks would be smaller and so less efficient.
+            Peer(
+                "torch-ensemble",
+                "torch_ensemble",
+                BY_SHAPE,
+                seeds=64,
+                first_step=3,
+                target=5,
+                only={"n": [256, 4096]},
+            ),
+            Peer("torch-loop", "torch_loop", BY_SEED, seeds=8, target=30),
+            Peer("ray-tune", "torch_loop", tune.measure, seeds=4, target=40),
+        ],
+    ),
+    "tiny-1e4": Contest(
+        spec="tiny",
+        overrides={},
+        quick={"grid.n": [40, 420], "grid.seeds": 4},
+        peers=[Peer("ray-tune", "numpy_lstsq", tune.measure, seeds=2, first_step=100, target=150)],
+    ),
+    "tiny-1e6": Contest(
+        spec="tiny",
+        overrides={"grid.seeds": 10_000},
+        quick={"grid.seeds": 20},
+        peers=[Peer("numpy-lstsq", "numpy_lstsq", BY_SEED, seeds=3800, target=3)],
+    ),
+}

@@ -1,0 +1,2 @@
+class BenchmarkError(Exception):
+    """A run that no ratio may be drawn from."""
