@@ -50,7 +50,7 @@ CONTESTS = {
             Peer("scipy-cholesky", "scipy_cholesky", BY_SEED, seeds=72),
             Peer("sklearn-ridge", "sklearn_ridge", BY_SEED, seeds=18, target=20),
             Peer(
-                "ray-tune", "sklearn_ridge", tune.measure, seeds=2, target=100, only={"lam": [1e-3]}
+                "ray-tune", "sklearn_ridge", tune.measure, seeds=4, target=100, only={"lam": [1e-3]}
             ),
         ],
     ),
@@ -77,7 +77,7 @@ CONTESTS = {
         spec="tiny",
         overrides={},
         quick={"grid.n": [40, 420], "grid.seeds": 4},
-        peers=[Peer("ray-tune", "numpy_lstsq", tune.measure, seeds=2, first_step=100, target=150)],
+        peers=[Peer("ray-tune", "numpy_lstsq", tune.measure, seeds=4, first_step=100, target=150)],
     ),
     "tiny-1e6": Contest(
         spec="tiny",
