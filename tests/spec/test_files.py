@@ -43,7 +43,7 @@ def test_the_same_jobs(content):
     assert list(read(content).cell) == list(read(CLEAN).cell)
 
 
-@pytest.mark.parametrize("label", ["1.10", "1e-3", "007", "no", "null", "2027-01-05"])
+@pytest.mark.parametrize("label", ["1.10", "1e-3", "007", "no", "null", "2027-01-05", "👩\u200d🎨"])
 def test_labels_and_names_stay_as_typed(label):
     assert set(read(f"name: {label}\n" + CLEAN.replace("ridge", label)).algorithm) == {label}
     assert plan("spec.yaml").grid.spec.name == label
@@ -63,6 +63,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
         (CLEAN.replace("1000]", "1000"), "from line 4"),
         (CLEAN.replace("0.001", "0,001"), "write decimals with a point"),
         (CLEAN.replace("m: 8", "m:8"), "put a space after the colon"),
+        (CLEAN.replace("  d: 4", "\xa0\xa0d: 4").replace("data: ", "data:\xa0"), "no-break space"),
         (CLEAN + "---\n" + CLEAN, "single document"),
         (CLEAN + "where: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         (CLEAN + "#" * 200_000, "larger than 128 KiB"),

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -70,8 +71,8 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
 
     algorithms = []
     for label, (where, body) in _section(document.get("algorithms"), "algorithms.").items():
-        if not label.strip() or not label.isprintable() or len(label) > 200:
-            raise SpecError("algorithms", f"{shown(label)} is no label; use one line of text")
+        if not _is_label(label):
+            raise SpecError("algorithms", f"{shown(label)} is no label; use one short line of text")
         own = _section(body, where + ".", {*known, *own_axes, "seeds"})
         settings = shared | own
         seeds = _seeds(settings.pop("seeds", Given("grid.seeds", 1)))
@@ -91,7 +92,7 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
     runs = _section(document.get("tracking"), "tracking.", ["runs"]).get("runs")
     return Spec(
         document=document,
-        name=_name(document.get("name", default_name)),
+        name=_name(document.get("name") or default_name),
         algorithms=algorithms,
         own_axes=own_axes,
         where=_where(document.get("where")),
@@ -182,11 +183,12 @@ def _where(condition: object) -> list[Expression]:
 def _name(name: object) -> str:
     """The name is also a folder's, so it must not lead anywhere else."""
     text = name.strip() if isinstance(name, str) else ""
-    if (
-        not text.isprintable()
-        or len(text.encode()) > 200
-        or not re.fullmatch(r"[^./\\][^/\\]*", text)
-    ):
-        problem = "use up to 200 characters, with no slash and no leading dot"
+    if not _is_label(text) or not re.fullmatch(r"[^./\\][^/\\]*", text):
+        problem = "use up to 200 bytes of text, with no slash and no leading dot"
         raise SpecError("name", f"{shown(name)} cannot name a folder; {problem}")
     return text
+
+
+def _is_label(text: str) -> bool:
+    controls = any(unicodedata.category(character) in ("Cc", "Cs") for character in text)
+    return bool(text.strip()) and not controls and len(text.encode()) <= 200

@@ -17,6 +17,7 @@ MAX_BYTES = 128 * 1024
 MAX_DEPTH = 16
 MAX_NODES = 100_000  # with every alias written out
 
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 TAG = "tag:yaml.org,2002:"
 
 
@@ -87,7 +88,9 @@ def _parse(content: bytes | str) -> Any:
     except ReaderError as error:
         raise InputError(f"byte {error.position} is not UTF-8 text; save it as UTF-8") from None
     except MarkedYAMLError as error:
-        raise InputError(_explain(error)) from None
+        pasted = NO_BREAK_SPACE in (content.encode() if isinstance(content, str) else content)
+        hint = "; the file holds a no-break space, which YAML does not take for a space"
+        raise InputError(_explain(error) + hint * pasted) from None
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
         raise InputError(str(error)) from None
 
