@@ -129,7 +129,8 @@ def _draw_references(axes: Axes, x: Abscissa, by_colour: dict[str, Curve]) -> No
     """Draw the Bayes risks and thresholds: in a curve's colour, or in ink if several share one."""
     levels: dict[float, str] = {}
     places: dict[float, str] = {}
-    for colour, curve in by_colour.items():
+    for own, curve in by_colour.items():
+        colour = own if len(by_colour) > 1 else INK
         bayes = curve.numbers("bayes_risk_median")
         if len(found := np.unique(bayes[~np.isnan(bayes)])) > 1:  # as along the noise
             axes.plot(x.places(curve), bayes, color=colour, label="Bayes risk", **BAYES)

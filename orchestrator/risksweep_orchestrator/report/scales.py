@@ -41,13 +41,13 @@ class Scale:
     def forward(self, values: Floats) -> Floats:
         """Map values to coordinates that are evenly spaced on the page."""
         if self.knee:
-            return np.asarray(self._symlog.transform(values)) / self.knee
+            return np.asarray(self._symlog.transform(values) / self.knee)
         return np.log10(values) if self.log else values
 
     def backward(self, places: Floats) -> Floats:
         if self.knee:
             return np.asarray(self._symlog.inverted().transform(places * self.knee))
-        return np.power(10, places) if self.log else places
+        return np.asarray(10**places) if self.log else places
 
     def padded(self, below: float, above: float) -> "Scale":
         """Widen by these shares of the axis's length."""

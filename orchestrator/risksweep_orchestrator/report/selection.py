@@ -59,7 +59,8 @@ def _legends(curves: list[Curve]) -> list[tuple[list[Curve], list[str]]]:
     algorithms = _split(curves, lambda curve: curve.algorithm)
     if len(lines) > MOST_LINES and 1 < len(algorithms) <= MOST_BLOCKS:
         return [group for algorithm in algorithms for group in _legends(algorithm)]
-    lines = spread(lines, MOST_LINES * MOST_BLOCKS)
+    if len(lines) > MOST_LINES * MOST_BLOCKS:  # some must go, so let each panel span the range
+        lines = spread(lines, MOST_LINES)
     parts = np.array_split(np.arange(len(lines)), -(-len(lines) // MOST_LINES))
     return [([curve for line in part for curve in lines[line]], keys) for part in parts]
 

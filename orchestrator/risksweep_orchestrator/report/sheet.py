@@ -23,8 +23,8 @@ BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PURPLE, SKY, INK, GREY = "#cc79a7", "#56b4e9", "#222222", "#808080"
 
 WIDTH = 9.0
-LEFT, RIGHT = 0.85, 0.15
-GAP, GAP_WITH_TICKS = 0.2, 0.65  # between the panels of a row
+LEFT, RIGHT = 0.9, 0.15
+GAP, GAP_WITH_TICKS = 0.2, 0.75  # between the panels of a row
 BELOW = 0.5  # for a panel's ticks and x label
 LINE, LETTER = 0.18, 0.072  # the height of a line of text, and a generous width of a letter
 HANDLE = 9  # a legend's sample and spacing, in letters
@@ -156,5 +156,5 @@ class Sheet:
         self.boxes[axes] = Bbox.from_bounds(left, -self.depth, across, height)
         # Fixed places spare matplotlib from measuring every tick label to find them.
         axes.xaxis.set_label_coords(0.5, -0.26 / height)
-        axes.yaxis.set_label_coords(-0.65 / across, 0.5)
+        axes.yaxis.set_label_coords(-0.7 / across, 0.5)
         return axes

@@ -30,7 +30,8 @@ from risksweep_orchestrator.report.sheet import (
     house_style,
 )
 
-PEAK = 2.5  # where a peak is cut, in multiples of its curve's ends and its median
+# A peak is cut at the larger of these multiples of its curve's ends and of its median.
+ABOVE_ENDS, ABOVE_MEDIAN = 1.5, 4
 COMPARABLE = 4  # the most that a panel shrinks, to share a scale or to show a whole peak
 NEGLIGIBLE = 1e-9  # of the risk: an optimisation error below this is rounding
 
@@ -101,7 +102,7 @@ def _scale(stack: Stack, curve: Curve) -> Scale:
     low, high = _extent(stack, curve)
     whole = high[~np.isnan(means(curve, stack.total))]
     if len(whole):
-        top = PEAK * max(whole[0], whole[-1], float(np.median(whole)))
+        top = max(ABOVE_ENDS * max(whole[0], whole[-1]), ABOVE_MEDIAN * float(np.median(whole)))
         if _heavy(curve).any() or whole.max() > COMPARABLE * top:
             high = high.clip(max=top)
     return linear_scale(np.append(low, high))
@@ -157,22 +158,27 @@ def _draw_marks(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
     places, (left, right) = x.places(curve), x.spans(curve)
     along_x = axes.get_xaxis_transform()
 
-    if (heavy := _heavy(curve)).any():
-        legend["heavy tail: mean withheld"] = axes.broken_barh(
-            list(zip(left[heavy], (right - left)[heavy], strict=True)),
-            (0, 1),
-            transform=along_x,
-            facecolor="none",
-            edgecolor=GREY,
-            hatch="/////",
-            linewidth=0,
-            label="heavy tail",
-            zorder=0.5,
-        )
+    # Hatching fills the gap, or the terms that remain would pass for a low risk.
+    withheld = {
+        "heavy tail: mean withheld": (_heavy(curve), GREY, "/////"),
+        "a seed diverged: mean infinite": (curve.numbers("diverged") > 0, VERMILION, "xxxx"),
+    }
+    for label, (cells, colour, hatch) in withheld.items():
+        if cells.any():
+            legend[label] = axes.broken_barh(
+                list(zip(left[cells], (right - left)[cells], strict=True)),
+                (0, 1),
+                transform=along_x,
+                facecolor="none",
+                edgecolor=colour,
+                hatch=hatch,
+                linewidth=0,
+                label=label,
+                zorder=0.5,
+            )
     bound = np.array([method == "upper_bound" for method in curve.values("best_method")])
     marks = {
         "off the scale": (_extent(stack, curve)[1] > axes.get_ylim()[1], 1, "^", INK),
-        "a seed diverged": (curve.numbers("diverged") > 0, 0.96, "x", VERMILION),
         "best in class is a bound": (bound, 0, "d", BLUE),
     }
     for label, (cells, height, marker, colour) in marks.items():
