@@ -1,13 +1,13 @@
-# The risk falls, peaks where the model first interpolates (m = n) and falls again; ridge removes the peak.
+# Risk falls, peaks at m = n and falls again; ridge removes the peak.
 name: double-descent
-data: {kind: teacher, inputs: gaussian, target: single_index, link: tanh, noise: 0.2}
+data: {kind: teacher, inputs: gaussian, target: linear, noise: 0.2}
 loss: square
 grid:
   n: [100, 200]
-  # The range in n crowds points around each peak, and puts one exactly on it.
-  m: [{log: [2, 2000], count: 22}, {linear: ["= 0.7 * n", "= 1.3 * n"], count: 13}]
-  d: 10
+  # The second range crowds points around each peak, and puts one exactly on it.
+  m: [{log: [4, 2048], count: 19}, {linear: ["= 0.7 * n", "= 1.3 * n"], count: 7}]
+  d: 30
   seeds: 40
 algorithms:
-  min-norm: {model: random_features, solver: exact}
-  ridge: {model: random_features, solver: exact, lam: [1e-2, 1e-1]}
+  min-norm: {model: random_features, activation: erf, solver: exact}
+  ridge: {model: random_features, activation: erf, solver: exact, lam: 0.03}
