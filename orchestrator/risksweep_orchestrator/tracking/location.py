@@ -16,8 +16,10 @@ HIDDEN = "***"
 # A question mark starts the options only if what follows is not the rest of a path.
 _SQLITE = re.compile(r"sqlite(?:\+pysqlite)?:///(?P<path>.*?)(?P<options>\?[^/?]*=[^/]*)?", re.S)
 _DATABASE_SERVER = re.compile(r"(postgresql|mysql|mssql)(\+\w+)?://")
-# Up to the last @, since a password that nobody escaped may hold any character.
-_CREDENTIALS = re.compile(r"(?P<scheme>[\w+.-]+:/+)?(?P<user>.*@)?(?P<place>[^?]*)(\?.*)?", re.S)
+# The user ends at the last @ before the options: a password that nobody escaped may hold anything.
+_CREDENTIALS = re.compile(
+    r"(?P<scheme>[\w+.-]+:/+)?(?P<user>((?!\?\w+=).)*@)?(?P<place>[^?]*)(\?.*)?", re.S
+)
 
 
 def resolve(uri: str | None) -> str:

@@ -31,9 +31,9 @@ class Mirror:
         self.folder, self.manifest = folder, folder.manifest()
         with connected(uri) as self.client:
             self.experiment = experiment_id(self.client, self.manifest.name)
-            self.parent = self._open_parent(source)
-        self.parent_id: str = self.parent.info.run_id
-        self.artifacts = get_artifact_repository(self.parent.info.artifact_uri)
+            parent = self._open_parent(source)
+        self.parent_id: str = parent.info.run_id
+        self.artifacts = get_artifact_repository(parent.info.artifact_uri, tracking_uri=uri)
         self.artifacts.log_artifact(str(folder.spec))
 
     def log_progress(self, metrics: dict[str, float]) -> None:
@@ -53,7 +53,7 @@ class Mirror:
             # A run is filled in several commits, so only a finished one is known to be whole.
             whole = run.info.status == "FINISHED"
             ours = run.data.tags.get(MLFLOW_PARENT_RUN_ID) == self.parent_id
-            if not (whole and ours and missing.pop(run.data.tags.get(tags.DIGEST), None)):
+            if not (whole and ours and missing.pop(run.data.tags.get(tags.DIGEST, ""), None)):
                 self.client.delete_run(run.info.run_id)
         # The UI lists the newest first, so this puts the curves on top, in the spec's order.
         for record in reversed(missing.values()):

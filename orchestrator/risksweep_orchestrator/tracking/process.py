@@ -51,7 +51,7 @@ class Inbox:
 
 def main(path: Path, source: str) -> None:
     inbox = Inbox()
-    # The imports make millions of lasting objects, which the collector would scan again and again.
+    # The imports make many lasting objects, which the collector would scan again and again.
     gc.disable()
     from risksweep_orchestrator.store.folder import Folder
     from risksweep_orchestrator.tracking.mirror import Mirror

@@ -58,8 +58,8 @@ def curve_records(manifest: Manifest, table: pa.Table) -> tuple[list[Record], li
 def job_records(manifest: Manifest, results: pa.Table) -> Iterator[Record]:
     """A record for each row of the results table."""
     numeric = [field.name for field in RESULTS if field.type != pa.string()]
+    settings = [*_settings(manifest), "seed"]
     for job in results.to_pylist():
-        params = _params({key: job[key] for key in [*_settings(manifest), "seed"]})
         axes = [key for key in manifest.algorithms[job["algorithm"]].axes if key in job]
         at = [f"{key} = {_text(job[key])}" for key in [*axes, "seed"] if job[key] is not None]
         measured = {key: job[key] for key in numeric if job["status"] == "ok"}
@@ -67,7 +67,7 @@ def job_records(manifest: Manifest, results: pa.Table) -> Iterator[Record]:
         notes = {key: job[key] for key in ("status", "message", *METHODS) if job[key]}
         yield Record(
             name=", ".join([job["algorithm"], *at])[:MAX_NAME],
-            params=params,
+            params=_params({key: job[key] for key in settings}),
             metrics={key: _series([0], [value]) for key, value in measured.items()},
             tags={tags.KIND: "job"} | notes,
         )

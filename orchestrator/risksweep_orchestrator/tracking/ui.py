@@ -1,6 +1,7 @@
 """Serve MLflow's UI to this machine alone, and link to the latest sweep."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -136,5 +137,7 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
 
 
 def _last_error(log: str) -> str:
-    lines = log.splitlines() or ["it gave no reason"]
-    return next((line for line in reversed(lines) if "error" in line.lower()), lines[-1]).strip()
+    """The last line that names an exception or starts a logged error, or else the very last."""
+    lines = log.strip().splitlines() or ["it gave no reason"]
+    errors = [line for line in lines if re.search(r"(Error|Exception|ERROR)\b.*:", line)]
+    return (errors or lines)[-1].strip()
