@@ -81,3 +81,11 @@ def test_derived_values_do_not_separate_curves_but_listed_expressions_do():
     assert [curve.values("m") for curve in curves] == [[2, 5]] * 4
     along_steps = curves_of(tables.manifest, tables.curves, "steps")
     assert [curve.values("steps") for curve in along_steps] == [[4, 10]] * 4
+
+
+def test_no_summary_covers_only_the_seeds_that_survived():
+    gd = {"model": "linear", "solver": "gd", "lr": 2, "steps": 2000}
+    (cell,) = sweep(spec(grid={"n": 5, "d": 1, "seeds": 9}, algorithms={"gd": gd})).curves.iloc
+    assert 0 < cell.diverged < 9
+    assert cell.risk_mean == np.inf
+    assert cell[["gap_mean", "gap_median", "statistical_mean"]].isna().all()

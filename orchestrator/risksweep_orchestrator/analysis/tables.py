@@ -19,6 +19,8 @@ from risksweep_workers.columns import COLUMNS, Method, Status
 ROWS_AT_ONCE = 2**16
 # These grow with |θ̂|, so they share its heavy tail near the interpolation threshold.
 HEAVY_TAILED = {"risk", "excess", "gap", "estimation", "statistical", "erm_risk", "norm"}
+# For a diverged job these are ∞ − ∞, and so null.
+DIFFERENCES = {"gap", "statistical"}
 
 
 class Tables:
@@ -69,6 +71,8 @@ class Tables:
                 summary["se"][heavy] = np.nan  # the variance that it would estimate is infinite
             for statistic in STATISTICS:
                 values = summary[statistic]
+                if metric in DIFFERENCES:  # the survivors alone would flatter the cell
+                    values = np.where(columns["diverged"] > 0, np.nan, values)
                 columns[f"{metric}_{statistic}"] = pa.array(values, mask=np.isnan(values))
         return pa.table(columns)
 
