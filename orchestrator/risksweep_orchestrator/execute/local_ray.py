@@ -92,9 +92,10 @@ def _cleared_if_killed(folder: str) -> Iterator[None]:
     The rest of Ray dies with the driver, but the raylet's agents would spend a minute trying to
     report its death. A shell waits on a pipe, which the system closes when this process ends.
     """
-    import ray
+    from ray._private.worker import global_worker
 
-    (raylet,) = ray._private.worker.global_worker.node.all_processes["raylet"]
+    assert global_worker.node
+    (raylet,) = global_worker.node.all_processes["raylet"]
     # Workers come and go, so their ids could be another program's by then. Agents stay.
     children = psutil.Process(raylet.process.pid).children()
     agents = [
