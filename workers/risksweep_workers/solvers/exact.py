@@ -57,10 +57,11 @@ class Exact(Solver):
     def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
         problems = [_problem(cell) for cell in cells]
         distinct = {problem: index for index, problem in enumerate(dict.fromkeys(problems))}
-        design, y, intercept = trial.lifted, trial.y, trial.model.intercept
+        design, y, intercept, centre = trial.lifted, trial.y, trial.model.intercept, None
         if intercept:
+            centre = design[:, 0, 1:]
             design, y = _contrasts(design[..., 1:]), _contrasts(y[..., None])[..., 0]
-        theta, rank = least_squares(design, y, list(distinct))
+        theta, rank = least_squares(design, y, list(distinct), centre)
         if len(distinct) < len(cells):
             index = [distinct[problem] for problem in problems]
             theta, rank = theta[:, index], rank[:, index]

@@ -15,7 +15,7 @@ from torch import Tensor
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
 from risksweep_workers.linalg import EPS, matmul
-from risksweep_workers.nested import Inverse, SharedShift, SharedSize, Vectors
+from risksweep_workers.nested import Grams, Inverse, SharedShift, SharedSize, Vectors
 
 # A correction this small, relative to the solution, leaves an error at the level of QR's.
 SETTLED = 1e-8
@@ -56,8 +56,13 @@ def least_squares(
     a: Annotated[Tensor, "seed rows columns"],
     y: Annotated[Tensor, "seed rows"],
     problems: Sequence[Problem],
+    centre: Annotated[Tensor, "seed columns"] | None = None,
 ) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed problem"]]:
-    """Return each problem's θ, and its matrix's rank where the shift is zero (else NaN)."""
+    """Return each problem's θ, and its matrix's rank where the shift is zero (else NaN).
+
+    If A has been centred, `centre` is a typical row from before. A still carries the rounding
+    errors of such rows, and they must not count as rank.
+    """
     theta = a.new_zeros(len(a), len(problems), max(problem.columns for problem in problems))
     rank = a.new_tensor([problem.size for problem in problems]).repeat(len(a), 1)
     solved = rank == 0
@@ -70,17 +75,16 @@ def least_squares(
             update = matmul(new.mT, new)
             gram, summed = update if gram is None else update.add_(gram[:, :size, :size]), terms
             for group in groups:
-                sizes, shifts = (
-                    [problems[i].size for i in group],
-                    [problems[i].shift for i in group],
-                )
+                sizes = [problems[i].size for i in group]
+                shifts = [problems[i].shift for i in group]
                 inverse: Inverse = (
                     SharedShift(gram, terms, sizes, shifts[0])
                     if by_shift
                     else SharedSize(gram, terms, sizes[0], shifts)
                 )
                 block = b[:, :terms, : max(sizes)]
-                fit, solved[:, group] = _refined(block, y, wide, inverse, a.new_tensor(shifts))
+                shift = a.new_tensor(shifts)
+                fit, solved[:, group] = _refined(block, gram, y, wide, inverse, shift)
                 theta[:, group, : fit.shape[-1]] = fit
 
     unsolved = (~solved).any(0).nonzero()[:, 0].tolist()
@@ -88,7 +92,8 @@ def least_squares(
         group = [unsolved[i] for i in some]
         seeds = (~solved[:, group]).any(1).nonzero()[:, 0]
         shift = a.new_tensor([problems[i].shift for i in group])
-        fit, found = _by_svd(a[seeds, :rows, :columns], y[seeds, :rows], shift)
+        removed = a.new_zeros(1, 1) if centre is None else centre[seeds, :columns]
+        fit, found = _by_svd(a[seeds, :rows, :columns], y[seeds, :rows], shift, removed)
         fit = torch.nn.functional.pad(fit, (0, theta.shape[-1] - columns))
         for position, i in enumerate(group):
             redo = ~solved[seeds, i]
@@ -140,6 +145,7 @@ def _stages(problems: Sequence[Problem], wide: bool) -> Iterator[Stage]:
 
 def _refined(
     b: Annotated[Tensor, "seed terms k"],
+    gram: Grams,
     y: Annotated[Tensor, "seed rows"],
     wide: bool,
     inverse: Inverse,
@@ -163,16 +169,30 @@ def _refined(
         settled = correction.abs().amax(-1) <= SETTLED * u.abs().amax(-1)
         if (settled | ~inverse.trusted).all():
             break
-    return matmul(u, b.mT) if wide else u, settled & inverse.trusted
+    if not wide:
+        return u, settled & inverse.trusted
+
+    # Where A lacks rank, u holds residual / shift, and Aᵀu cancels that only up to rounding.
+    theta = matmul(u, b.mT)
+    row_squares = gram.diagonal(dim1=-2, dim2=-1)[:, None, : u.shape[-1]]
+    rounding = EPS * (u.square_() * row_squares).sum(-1).sqrt_()
+    settled &= rounding <= SETTLED * torch.linalg.vector_norm(theta, dim=-1)
+    return theta, settled & inverse.trusted
 
 
 def _by_svd(
     a: Annotated[Tensor, "seed rows columns"],
     y: Annotated[Tensor, "seed rows"],
     shift: Annotated[Tensor, "problem"],
+    centre: Annotated[Tensor, "seed columns"],
 ) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed"]]:
-    """θ = V·diag(s / (s² + shift))·Uᵀy, where s below max(rows, columns)·ε·s₁ counts as zero."""
-    u, s, vh = torch.linalg.svd(a, full_matrices=False)
-    kept = s > max(a.shape[1:]) * EPS * s[:, :1]
+    """θ = V·diag(s / (s² + shift))·Uᵀy, where s below max(rows, columns)·ε·s₁ counts as zero.
+
+    Here s₁ is that of A before `centre` was taken from its rows.
+    """
+    # CUDA's default, Jacobi's method, is not meant for ill-conditioned matrices.
+    u, s, vh = torch.linalg.svd(a, full_matrices=False, driver="gesvd" if a.is_cuda else None)
+    largest = (s[:, 0].square() + a.shape[1] * centre.square().sum(-1)).sqrt()
+    kept = s > max(a.shape[1:]) * EPS * largest[:, None]
     gain = torch.where(kept[:, None], 1 / (s[:, None] + shift[:, None] / s[:, None]), 0)
     return (gain * (y[:, None] @ u)) @ vh, kept.sum(-1).to(a.dtype)
