@@ -5,7 +5,7 @@ bound: L-BFGS moves the inner weights, and the outer ones are solved for at ever
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -17,10 +17,13 @@ from torch import Tensor
 from risksweep_workers.columns import Method
 from risksweep_workers.distributions.gaussian import GaussianIndex
 from risksweep_workers.functions import Activation, Identity, Relu
+from risksweep_workers.models.base import squared_distance
 from risksweep_workers.models.features import after_ones
 from risksweep_workers.streams import Purpose, stream
 
-FRESH_STARTS = 2  # at each width, beside one from the best narrower network
+# The widths searched. Every class climbs this one ladder, so a wider one never has a worse bound.
+WIDTHS = (1, 2, 3, *(step << octave for octave in range(6) for step in (4, 5, 6, 7)), 256)
+FRESH_STARTS = 2  # at each power of two; every width also starts from the best narrower network
 ITERATIONS = 120
 # Outer weights carry this relative ridge. It keeps them small enough for their risk to be computed.
 RIDGE = 1e-13
@@ -45,28 +48,37 @@ class Search:
         if known := self._known():
             return *known, Method.exact
 
-        generator = stream(0, Purpose.REFERENCE)
-        free = len(self.population.sd) if self._leaves_axis else 1 + self.bias
-        inner, best = self.population.sd.new_empty(0, free), None
-        for width in self._widths():
-            starts = [torch.from_numpy(generator.standard_normal((width, free)))]
-            starts[0][: len(inner)] = inner
-            starts += map(torch.from_numpy, generator.standard_normal((FRESH_STARTS, width, free)))
-            for start in starts:
-                found = self._descend(start)
-                outer, _ = self._fit(found, FIT_NODES)
-                excess = self._excess(outer, found)
-                if best is None or excess < best[1]:
-                    inner, best = found, (self._network(outer, found), excess)
-            assert best is not None
-            if best[1] <= 1e-12 * self.population.power:
-                break
-        assert best is not None
-        return *best, Method.upper_bound
+        # L-BFGS magnifies rounding errors, so only a search at one scale is blind to the scale.
+        amplitude = self.population.amplitude
+        unit = replace(self, population=replace(self.population, amplitude=1.0))
+        (outer, inner), excess = unit._climb()
+        return Network(amplitude * outer, inner), amplitude**2 * excess, Method.upper_bound
 
     def seconds(self) -> float:
-        evaluations = (1 + FRESH_STARTS) * ITERATIONS
-        return 0 if self._known() else sum(evaluations * (3e-4 + 8e-6 * w) for w in self._widths())
+        if self._known():
+            return 0
+        return sum(ITERATIONS * (1 + _fresh_starts(w)) * (3e-4 + 8e-6 * w) for w in self._widths())
+
+    def _climb(self) -> tuple[Network, float]:
+        """Search each width in turn, and keep the best network seen."""
+        generator = stream(0, Purpose.REFERENCE)
+        free = len(self.population.sd) if self._leaves_axis else 1 + self.bias
+        outer, inner, least = (
+            self.population.sd[:0],
+            self.population.sd.new_empty(0, free),
+            math.inf,
+        )
+        for width in self._widths():
+            shape = (1 + _fresh_starts(width), width, free)
+            starts = torch.from_numpy(generator.standard_normal(shape))
+            starts[0, : len(inner)] = inner
+            for found in map(self._descend, starts):
+                weights, _ = self._fit(found)
+                if (excess := self._excess(weights, found)) < least:
+                    outer, inner, least = weights, found, excess
+            if least <= 1e-12 * self.population.power:
+                break
+        return self._network(outer, inner), least
 
     @property
     def _leaves_axis(self) -> bool:
@@ -78,9 +90,9 @@ class Search:
         return self.activation == Relu() and not self.bias
 
     def _widths(self) -> list[int]:
-        """Double up to m, stopping where more units no longer move the bound."""
+        """The ladder up to m, stopping where more units no longer move the bound."""
         widest = min(self.m, 256 if self._leaves_axis else 64)
-        return [2**k for k in range((widest - 1).bit_length())] + [widest]
+        return [width for width in WIDTHS if width <= widest]
 
     def _known(self) -> tuple[Network, float] | None:
         link, amplitude = self.population.link, self.population.amplitude
@@ -121,31 +133,34 @@ class Search:
         target = self.population.amplitude * self.population.link(z)
         return root * (after_ones(units) if self.intercept else units), (root * target)[:, 0]
 
-    def _fit(self, inner: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
+    def _moments(self, inner: Tensor) -> tuple[Tensor, Tensor]:
+        return self.population.moments(Relu(), inner / self.population.sd, self.intercept)
+
+    def _fit(self, inner: Tensor) -> tuple[Tensor, Tensor]:
         """The best outer weights for these units, and E(f − f⋆)², differentiable in `inner`."""
         if self._leaves_axis:
-            units = inner / self.population.sd
-            gram, cross = self.population.moments(Relu(), units, self.intercept)
+            gram, cross = self._moments(inner)
             outer = _ridge(gram.detach(), cross.detach())
             return outer, outer @ (gram @ outer - 2 * cross) + self.population.power
-        design, target = self._on_axis(inner, nodes)
+        design, target = self._on_axis(inner, FIT_NODES)
         fixed = design.detach()
         outer = _ridge(fixed.T @ fixed, fixed.T @ target)
         # At the best outer weights, holding them fixed leaves the gradient unchanged.
         return outer, (design @ outer - target).square().sum()
 
     def _excess(self, outer: Tensor, inner: Tensor) -> float:
-        """Score a network apart from the grid that it was fitted on."""
+        """Score a network apart from the grid that it was fitted on; NaN if rounding spoils it."""
         if self._leaves_axis:
-            return float(self._fit(inner, SCORE_NODES)[1]) / 2
+            power = self.population.power
+            return float(squared_distance(*self._moments(inner), power, outer[None])) / 2
         design, target = self._on_axis(inner, SCORE_NODES)
         return float((design @ outer - target).square().sum()) / 2
 
     def _descend(self, start: Tensor) -> Tensor:
         def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             inner = torch.from_numpy(flat).view_as(start).requires_grad_()
-            # In logarithms, the stopping rule is relative, and so blind to the target's scale.
-            value = (self._fit(inner, FIT_NODES)[1] / self.population.power + 1e-14).log()
+            # In logarithms, the stopping rule is relative, however small the excess gets.
+            value = (self._fit(inner)[1] / self.population.power + 1e-14).log()
             return value.item(), torch.autograd.grad(value, inner)[0].numpy().ravel()
 
         options = {"maxfun": ITERATIONS, "ftol": 1e-7}
@@ -153,6 +168,10 @@ class Search:
             objective, start.numpy().ravel(), jac=True, options=options, method="L-BFGS-B"
         )
         return torch.from_numpy(flat.x).view_as(start)
+
+
+def _fresh_starts(width: int) -> int:
+    return FRESH_STARTS if width.bit_count() == 1 else 0
 
 
 def _ridge(gram: Tensor, cross: Tensor) -> Tensor:
