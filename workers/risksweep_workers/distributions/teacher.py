@@ -94,9 +94,9 @@ class Teacher:
     @cached_property
     def _w(self) -> NDArray[np.float64]:
         """The target's unit vector. It belongs to the distribution, so no seed changes it."""
-        w = {
-            "flat": lambda: np.ones(self.d),
-            "decaying": lambda: 1 / np.arange(1.0, self.d + 1),
-            "random": lambda: stream(0, Purpose.TEACHER).standard_normal(self.d),
-        }[self.weights]()
+        w = np.ones(self.d)
+        if self.weights == "decaying":
+            w /= np.arange(1, self.d + 1)
+        elif self.weights == "random":
+            w = stream(0, Purpose.TEACHER).standard_normal(self.d)
         return np.asarray(w / np.linalg.norm(w))

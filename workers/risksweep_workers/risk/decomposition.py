@@ -8,6 +8,7 @@ optimisation  = F(θ̂) − inf F, for a convex objective F = R̂ + lam·penalty
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,9 +23,26 @@ from risksweep_workers.solvers.base import Fit
 from risksweep_workers.solvers.exact import Exact
 from risksweep_workers.trial import Trial, prediction_seconds, widest
 
+Metrics = dict[str, PerJob]
+
 # For a diverged job these are +inf, and the differences below them have no value.
 INFINITE = ("train_risk", "risk", "excess", "estimation", "algorithmic", "optimisation", "norm")
 UNDEFINED = ("gap", "statistical", "risk_method", "risk_se", "estimation_se")
+
+
+class BestInClass(NamedTuple):
+    """Each job's θ̄."""
+
+    places: Tensor  # on the scorecard
+    bound: PerJob  # true where θ̄ may fall short of the infimum
+    train_risk: PerJob
+
+
+class Minimisers(NamedTuple):
+    """Each job's exact minimiser of F."""
+
+    places: Tensor  # on the scorecard
+    objective: PerJob  # inf F, or NaN if F is not convex
 
 
 class Scorecard:
@@ -53,65 +71,40 @@ class Scorecard:
 
 def assess(
     trial: Trial, cells: Sequence[Cell], fit: Fit, decompose: bool, reference: Reference | None
-) -> dict[str, PerJob]:
+) -> Metrics:
     """Return every numeric column, in float64, with NaN for null."""
     train_risk = trial.train_risk(fit.theta, cells)
     objective = train_risk + trial.penalty_term(fit.theta, cells)
-    diverged = torch.zeros_like(objective, dtype=torch.bool)
-    if fit.ceiling is not None:
-        diverged = ~(objective <= fit.ceiling) & ~fit.ceiling.isnan()
-    bayes_risk = torch.full_like(objective, trial.loss.bayes_risk(trial.data.noise))
+    diverged = fit.diverged(objective)
+    bayes_risk = trial.loss.bayes_risk(trial.data.noise)
 
     card = Scorecard(trial)
     known = torch.full_like(objective, torch.nan).masked_fill_(diverged, torch.inf)
-    own = best = erm = card.add(fit.theta, cells, known)
-    columns = dict(fit.columns)
+    own = card.add(fit.theta, cells, known)
     if decompose:
-        best, bound, best_train_risk = _queue_best(card, cells, reference)
-        erm, least_objective = _queue_minimisers(card, cells, own, objective)
-    excess = card.evaluate(own, best)
+        best = _queue_best(card, cells, reference)
+        erm = _queue_minimisers(card, cells, own, objective)
+        excess = card.evaluate(own, best.places)
+        columns = _against_best(excess, own, best, bayes_risk, train_risk)
+        columns |= _against_minimisers(excess, erm, bayes_risk, objective)
+    else:
+        excess, columns = card.evaluate(own, own), {}
 
-    def report(places: Tensor, risk: str, method: str, se: str) -> None:
-        columns[risk] = bayes_risk + excess.value[:, places]
-        columns[method] = torch.where(excess.sampled[:, places], Method.sampled, Method.exact)
-        columns[se] = excess.se[:, places]
-
-    report(own, "risk", "risk_method", "risk_se")
-    columns |= {
+    risk, method, se = _risk(excess, own, bayes_risk)
+    if not (diverged | risk.isfinite()).all():
+        raise OverflowError("the risk is too large for float64")
+    columns |= fit.columns | {
+        "status": torch.where(diverged, Status.diverged, Status.ok).double(),
         "train_risk": train_risk,
-        "bayes_risk": bayes_risk,
+        "risk": risk,
+        "risk_method": method,
+        "risk_se": se,
+        "bayes_risk": torch.full_like(risk, bayes_risk),
         "excess": excess.value[:, own],
-        "gap": columns["risk"] - train_risk,
+        "gap": risk - train_risk,
         "norm": torch.linalg.vector_norm(trial.penalised(fit.theta, cells), dim=-1),
     }
-    if decompose:
-        report(best, "best_risk", "best_method", "best_se")
-        report(erm, "erm_risk", "erm_method", "erm_se")
-        for name in ("erm_risk", "erm_method", "erm_se"):
-            columns[name] = columns[name].double().masked_fill(least_objective.isnan(), torch.nan)
-        # Differences of excess risks, since adding R⋆ first would round small terms away.
-        estimation = excess.value[:, own] - excess.value[:, best]
-        columns |= {
-            "best_method": columns["best_method"].masked_fill(bound, Method.upper_bound),
-            "approximation": excess.value[:, best],
-            "estimation": estimation,
-            "estimation_se": excess.difference_se[:, own],
-            "algorithmic": train_risk - best_train_risk,
-            "statistical": estimation - (train_risk - best_train_risk),
-            "optimisation": objective - least_objective,
-        }
-        convex = ~least_objective.isnan()
-
-    columns = {name: column.double() for name, column in columns.items()}
-    for name in columns.keys() & {*INFINITE, *UNDEFINED}:
-        lost = diverged & convex if name == "optimisation" else diverged
-        columns[name] = columns[name].masked_fill(
-            lost, torch.inf if name in INFINITE else torch.nan
-        )
-    if not (diverged | columns["risk"].isfinite()).all():
-        raise OverflowError("the risk is too large for float64")
-    assert columns.keys() <= COLUMNS.keys()
-    return columns | {"status": torch.where(diverged, Status.diverged, Status.ok).double()}
+    return _blanked(columns, diverged)
 
 
 def assessment_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
@@ -130,10 +123,8 @@ def assessment_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
     )
 
 
-def _queue_best(
-    card: Scorecard, cells: Sequence[Cell], reference: Reference | None
-) -> tuple[Tensor, PerJob, PerJob]:
-    """Queue θ̄ once per class. For each job, return its place, whether it is a bound, and R̂(θ̄)."""
+def _queue_best(card: Scorecard, cells: Sequence[Cell], reference: Reference | None) -> BestInClass:
+    """Queue θ̄ once per class, and find R̂(θ̄) once per class and n."""
     trial = card.trial
     classes = {cell.n_params: cell for cell in cells}
     best = trial.family.best(list(classes), reference)
@@ -148,13 +139,14 @@ def _queue_best(
     firsts = [jobs[0] for jobs in pairs]
     risks = trial.train_risk(best.theta[:, [which[j] for j in firsts]], [cells[j] for j in firsts])
     spread = {job: index for index, jobs in enumerate(pairs) for job in jobs}
-    return places[which], best.bound[:, which], risks[:, [spread[j] for j in range(len(cells))]]
+    train_risk = risks[:, [spread[job] for job in range(len(cells))]]
+    return BestInClass(places[which], best.bound[:, which], train_risk)
 
 
 def _queue_minimisers(
     card: Scorecard, cells: Sequence[Cell], own: Tensor, objective: PerJob
-) -> tuple[Tensor, PerJob]:
-    """Queue the exact minimisers. For each job, return its place and inf F, NaN if not convex."""
+) -> Minimisers:
+    """Queue the exact minimisers of the convex jobs whose solvers do not find them."""
     trial, places = card.trial, own.clone()
     minimises = torch.tensor([cell.solver.minimises for cell in cells], device=own.device)
     least = torch.where(minimises, objective, torch.nan)
@@ -163,7 +155,54 @@ def _queue_minimisers(
         theta = Exact().solve(trial, these).theta
         places[jobs] = card.add(theta, these)
         least[:, jobs] = trial.train_risk(theta, these) + trial.penalty_term(theta, these)
-    return places, least
+    return Minimisers(places, least)
+
+
+def _risk(excess: Excess, places: Tensor, bayes_risk: float) -> tuple[PerJob, PerJob, PerJob]:
+    """The risks of these predictors, how they are known, and their standard errors."""
+    method = torch.where(excess.sampled[:, places], Method.sampled, Method.exact).double()
+    return bayes_risk + excess.value[:, places], method, excess.se[:, places]
+
+
+def _against_best(
+    excess: Excess, own: Tensor, best: BestInClass, bayes_risk: float, train_risk: PerJob
+) -> Metrics:
+    risk, method, se = _risk(excess, best.places, bayes_risk)
+    approximation = excess.value[:, best.places]
+    # A difference of excess risks, since adding R⋆ first would round small terms away.
+    estimation = excess.value[:, own] - approximation
+    algorithmic = train_risk - best.train_risk
+    return {
+        "best_risk": risk,
+        "best_method": method.masked_fill_(best.bound, Method.upper_bound),
+        "best_se": se,
+        "approximation": approximation,
+        "estimation": estimation,
+        "estimation_se": excess.difference_se[:, own],
+        "algorithmic": algorithmic,
+        "statistical": estimation - algorithmic,
+    }
+
+
+def _against_minimisers(
+    excess: Excess, erm: Minimisers, bayes_risk: float, objective: PerJob
+) -> Metrics:
+    risk, method, se = (
+        column.masked_fill_(erm.objective.isnan(), torch.nan)
+        for column in _risk(excess, erm.places, bayes_risk)
+    )
+    optimisation = objective - erm.objective
+    return {"erm_risk": risk, "erm_method": method, "erm_se": se, "optimisation": optimisation}
+
+
+def _blanked(columns: Metrics, diverged: PerJob) -> Metrics:
+    """Replace what was measured on weights that have blown up."""
+    for name in columns.keys() & {*INFINITE, *UNDEFINED}:
+        # Without a minimiser there is no optimisation error, not even an infinite one.
+        lost = diverged & ~columns["erm_risk"].isnan() if name == "optimisation" else diverged
+        value = torch.inf if name in INFINITE else torch.nan
+        columns[name] = columns[name].masked_fill(lost, value)
+    return columns
 
 
 def _lacking_minimiser(cells: Sequence[Cell]) -> list[int]:

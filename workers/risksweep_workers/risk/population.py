@@ -76,16 +76,19 @@ def _on_test_set(
     streams = Streams(trial.seeds, Purpose.TEST, trial.device)
     total, squares, paired_squares = theta.new_zeros(3, seeds, jobs)
     width = max(jobs * trial.model.units, trial.lifted.shape[-1] // 2, trial.data.d)
+    # Losses are summed in units of the labels' power, or their squares could overflow.
+    unit = trial.population.power + trial.data.noise**2 or 1.0
     for rows in blocks(n_test, seeds * width):
         x, target = trial.population.draw(streams, rows.stop - rows.start)
         score = trial.family.predict(trial.family.lift(x), theta)
-        excess = trial.loss.excess(score, target[:, None], trial.data.noise)
+        excess = trial.loss.excess(score, target[:, None], trial.data.noise).div_(unit)
         total += excess.sum(-1)
         paired_squares += (excess - excess[:, pair]).square_().sum(-1)
         squares += excess.square_().sum(-1)
 
     def standard_error(mean: PerJob, squares: PerJob) -> PerJob:
-        return ((squares / n_test - mean**2).clamp(min=0) / (n_test - 1)).sqrt()
+        return unit * ((squares / n_test - mean**2).clamp(min=0) / (n_test - 1)).sqrt()
 
     mean = total / n_test
-    return mean, standard_error(mean, squares), standard_error(mean - mean[:, pair], paired_squares)
+    paired = standard_error(mean - mean[:, pair], paired_squares)
+    return unit * mean, standard_error(mean, squares), paired

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
+import torch
 from torch import Tensor
 
 from risksweep_workers.cost import Cost
@@ -19,9 +20,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Fit:
     theta: Thetas  # in float64
-    # An objective above this is a blow-up. None for a solver that cannot diverge.
+    # An objective above this is a blow-up. None, or NaN, where the solver cannot diverge.
     ceiling: Annotated[Tensor, "seed job"] | None = None
     columns: dict[str, Annotated[Tensor, "seed job"]] = field(default_factory=dict)
+
+    def diverged(self, objective: Annotated[Tensor, "seed job"]) -> Annotated[Tensor, "seed job"]:
+        if self.ceiling is None:
+            return torch.zeros_like(objective, dtype=torch.bool)
+        return ~(objective <= self.ceiling) & ~self.ceiling.isnan()
 
 
 @dataclass(frozen=True, kw_only=True)

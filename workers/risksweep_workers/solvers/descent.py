@@ -69,12 +69,9 @@ class Descent(Solver):
         return None
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
-        return self.loop_cost(cells)
-
-    def loop_cost(self, cells: Sequence["Cell"]) -> Cost:
         first, runs = cells[0], _runs(cells)
         model, p, batch = first.model, first.n_params, self.batch_size(first)
-        width, lengths = model.width(first.data.d), [_length(cells[run[-1]]) for run in runs]
+        width, lengths = model.width(first.data.d), [length_of(cells[run[-1]]) for run in runs]
         elements = 2 * p + batch * (width + 4 * model.units)
         step = (4 * batch * p * FLOP + elements * ELEMENT / 2) * _itemsize(first) / 8 + 2e-7
         calls = 6 if model.linear_in_theta else 12
@@ -92,7 +89,7 @@ class Descent(Solver):
             idle = trial.loss.value(torch.zeros_like(y), y).mean(-1, keepdim=True)
             ceiling[:, jobs] = BLOW_UP * torch.maximum(first, idle)
 
-        steps = trial.column([_length(cell) for cell in cells])
+        steps = trial.column([length_of(cell) for cell in cells])
         seen = steps * self.batch_size(cells[0])
         columns = {"lr_chosen": lr, "time": lr * steps, "samples_seen": seen.expand_as(lr)}
         theta = self.train(trial, cells, lr, start)
@@ -119,8 +116,8 @@ class Descent(Solver):
 
                 stops = [(job, place) for place, run in enumerate(runs[some]) for job in run]
                 done = 0
-                for step, found in sorted(positions(_length(cells[j]) for j, _ in stops).items()):
-                    going = [cell for cell in stack.cells if _length(cell) >= step]
+                for step, found in sorted(positions(length_of(cells[j]) for j, _ in stops).items()):
+                    going = [cell for cell in stack.cells if length_of(cell) >= step]
                     steps = islice(batches, step - done)
                     self._advance(trial, going, theta[: len(going)], rate[: len(going)], steps)
                     jobs, places = map(list, zip(*(stops[i] for i in found), strict=True))
@@ -182,15 +179,15 @@ def _descent(cell: "Cell") -> Descent:
     return cell.solver
 
 
-def _length(cell: "Cell") -> int:
+def length_of(cell: "Cell") -> int:
     return _descent(cell).length(cell)
 
 
 def _runs(cells: Sequence["Cell"]) -> list[list[int]]:
     """Group cells into runs, longest first, each with its checkpoints in order."""
     groups = positions((cell.n, cell.lam, _descent(cell).lr) for cell in cells).values()
-    runs = [sorted(group, key=lambda job: _length(cells[job])) for group in groups]
-    return sorted(runs, key=lambda run: -_length(cells[run[-1]]))
+    runs = [sorted(group, key=lambda job: length_of(cells[job])) for group in groups]
+    return sorted(runs, key=lambda run: -length_of(cells[run[-1]]))
 
 
 def _itemsize(cell: "Cell") -> int:

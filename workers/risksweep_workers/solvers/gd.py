@@ -18,6 +18,7 @@ from risksweep_workers.solvers.descent import (
     Stack,
     Steps,
     design,
+    length_of,
     smaller_gram,
 )
 from risksweep_workers.trial import Trial
@@ -49,13 +50,13 @@ class GradientDescent(Descent):
         return repeat((lifted[None], y[None]))
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
-        return _filter_cost(cells) if self._filters(cells) else self.loop_cost(cells)
+        return _filter_cost(cells) if self._filters(cells) else super().cost(cells)
 
     def train(self, trial: Trial, cells: Sequence["Cell"], lr: Rates, start: Thetas) -> Thetas:
         if not self._filters(cells):
             return super().train(trial, cells, lr, start)
-        n = cells[0].n
-        lam, steps = (trial.column([c.settings[key] for c in cells]) for key in ("lam", "steps"))  # type: ignore[misc]
+        n, lam = cells[0].n, trial.column([cell.lam for cell in cells])
+        steps = trial.column([length_of(cell) for cell in cells])
         return spectral_filter(design(trial, cells[0], n), trial.y[:, :n], lam, lr, steps)
 
     def _filters(self, cells: Sequence["Cell"]) -> bool:
@@ -68,7 +69,7 @@ class GradientDescent(Descent):
             and cell.dtype == "float64"
             # A penalty that spares the intercept does not commute with AᵀA.
             and not (cell.model.intercept and any(cell.lam for cell in cells))
-            and _filter_cost(cells).per_seed < self.loop_cost(cells).per_seed
+            and _filter_cost(cells).per_seed < super().cost(cells).per_seed
         )
 
 
@@ -93,7 +94,9 @@ def spectral_filter(
     gain = torch.where(h > 0, learnt / h, rate * t)
 
     right = y[:, None] / n if p > n else matmul(y[:, None], a) / n
-    filtered = matmul(matmul(right, vectors) * gain, vectors.mT)
+    along = matmul(right, vectors)
+    # An unstable direction that the labels never excite stays at zero, though its gain overflows.
+    filtered = matmul(torch.where(along == 0, 0, along * gain), vectors.mT)
     return matmul(filtered, a) if p > n else filtered
 
 

@@ -1,5 +1,6 @@
 """Stochastic gradient descent, on batch means."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from risksweep_workers.cost import BLOCK
 from risksweep_workers.settings import Count, OneOf, Refusal, Value
-from risksweep_workers.solvers.descent import Descent, Minibatch, Stack, smaller_gram
+from risksweep_workers.solvers.descent import Descent, Minibatch, Stack, length_of, smaller_gram
 from risksweep_workers.solvers.sampling import SAMPLINGS, Sampling
 from risksweep_workers.streams import Purpose, stream
 from risksweep_workers.trial import Trial
@@ -50,9 +51,7 @@ class StochasticGradientDescent(Descent):
     ) -> Iterator[Minibatch]:
         seeds, held, width = lifted.shape
         shape = (len(stack.cells), seeds, self.batch)
-        longest = stack.cells[0]
-        assert isinstance(longest.solver, Descent)
-        steps = max(1, min(longest.solver.length(longest), BLOCK // int(np.prod(shape))))
+        steps = max(1, min(length_of(stack.cells[0]), BLOCK // math.prod(shape)))
 
         # The order depends on the seed and n alone, so runs that share them see the same batches.
         sizes, which = np.unique([cell.n for cell in stack.cells], return_inverse=True)
