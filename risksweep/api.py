@@ -1,21 +1,20 @@
 """Run a sweep, or open one. Heavy libraries load on first use, so `import risksweep` is quick."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from risksweep.studies import locate
 from risksweep.sweep import Sweep
-from risksweep_orchestrator.options import Device, Executor
+from risksweep_orchestrator.options import Device, Executor, Overrides
 
 if TYPE_CHECKING:
     from risksweep_orchestrator.pipeline import Request
 
 Location = str | PathLike[str]
 SpecLike = Location | Mapping[str, Any]
-Overrides = Mapping[str, Any] | Iterable[str] | str
 
 
 def run(

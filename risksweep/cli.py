@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is instant."""
 
+import gc
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -49,7 +51,7 @@ def run(
     from risksweep.terminal.summaries import show_results
     from risksweep.terminal.watcher import Watcher, plain_console
     from risksweep_orchestrator import pipeline
-    from risksweep_orchestrator.tracking.location import resolve
+    from risksweep_orchestrator.tracking.location import redacted, resolve
 
     uri = None if no_tracking else resolve(tracking_uri)
     with Watcher() as watcher:
@@ -61,8 +63,9 @@ def run(
     typer.echo(f"Report: {folder.shown / folder.report.name}")
     for warning in watcher.warnings:
         typer.echo(f"warning: {warning}", err=True)
-    if uri and not watcher.warnings:
-        typer.echo("MLflow: risksweep ui" + (" --tracking-uri …" if tracking_uri else ""))
+    if uri:
+        option = f" --tracking-uri {shlex.quote(redacted(tracking_uri))}" if tracking_uri else ""
+        typer.echo(f"MLflow: risksweep ui{option}")
     if tables.failures():
         raise typer.Exit(1)
 
@@ -154,8 +157,13 @@ def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 def main() -> None:
     # Typer turns KeyboardInterrupt into exit status 130, once finished rows have been stored.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # torch and matplotlib make many lasting objects. Scanning them as they load, and again at
+    # exit, would cost a second.
+    gc.set_threshold(100_000)
     try:
         app()
     except (InputError, TrackingError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()

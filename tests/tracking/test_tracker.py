@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -31,11 +31,19 @@ from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.tracking.tracker import Tracker
 
 try:
-    with Tracker(Folder(Path("out")), sys.argv[1]):
+    with Tracker(sys.argv[1]) as tracker:
+        tracker.begin(Folder(Path("out")))
         time.sleep(300)
 except KeyboardInterrupt:
     pass
 """
+
+
+@contextmanager
+def tracking(folder, uri):
+    with Tracker(uri) as tracker:
+        tracker.begin(folder)
+        yield tracker
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +81,7 @@ def test_two_sweeps_create_the_default_database_together(folder, tmp_path, monke
     monkeypatch.chdir(home)
     Path("mlflow.py").write_text("raise SystemExit('shadowed')")
     before = dict(os.environ)
-    with Tracker(folder, resolve(None)) as other:
+    with tracking(folder, resolve(None)) as other:
         sweep(spec(name="second"), out="out", no_tracking=False)
         assert finish(other) == []
     assert os.environ == before
@@ -89,7 +97,7 @@ def test_two_sweeps_create_the_default_database_together(folder, tmp_path, monke
 
 
 def test_progress_is_live_and_an_error_fails_the_parent(folder, uri, client):
-    with pytest.raises(ZeroDivisionError), Tracker(folder, uri) as tracker:  # noqa: PT012
+    with pytest.raises(ZeroDivisionError), tracking(folder, uri) as tracker:  # noqa: PT012
         for done in range(3, 100_000):
             tracker.advanced(Progress(jobs=100_000, work=4, done=done, work_done=1))
         (parent,) = eventually(lambda: runs(client, where="metrics.`progress/percent` = 25"))
@@ -145,8 +153,8 @@ def test_a_hanging_server_and_a_broken_file_cost_seconds(folder, monkeypatch):
     started = time.monotonic()
     with socket.create_server(("127.0.0.1", 0)) as silent, ExitStack() as stack:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        hanging = stack.enter_context(Tracker(folder, f"http://me:hunter2@{address}"))
-        broken = stack.enter_context(Tracker(folder, resolve("notes.db")))
+        hanging = stack.enter_context(tracking(folder, f"http://me:hunter2@{address}"))
+        broken = stack.enter_context(tracking(folder, resolve("notes.db")))
         assert "hunter2" not in " ".join(psutil.Process(hanging.process.pid).cmdline())
         with pytest.raises(TrackingError) as info:
             finish(hanging)
@@ -177,9 +185,9 @@ def test_an_outage_is_a_warning_and_sync_makes_it_good(uri):
             assert {"report.html", "results.parquet"} < artifacts(client, parent)
 
             # A second mirror replaces artifacts through the server, and a third loses it midway.
-            with Tracker(Folder(Path("out")), address) as tracker:
+            with tracking(Folder(Path("out")), address) as tracker:
                 assert finish(tracker) == []
-            with Tracker(Folder(Path("out")), address) as tracker:
+            with tracking(Folder(Path("out")), address) as tracker:
                 eventually(lambda: runs(client, "sweep")[0].info.status == "RUNNING")
                 os.killpg(server.pid, signal.SIGKILL)
                 with pytest.raises(TrackingError, match=address):

@@ -20,6 +20,10 @@ class Link(ABC):
 
 
 class Activation(Link):
+    def forward(self, z: Tensor) -> Tensor:
+        """σ(z), overwriting z if `slope` has no need of it."""
+        return self(z)
+
     @abstractmethod
     def slope(self, z: Tensor, value: Tensor) -> Tensor:
         """σ′(z), given value = σ(z). Either argument may be overwritten."""
@@ -46,6 +50,9 @@ class Relu(GaussianActivation):
 
     def __call__(self, z: Tensor) -> Tensor:
         return z.relu()
+
+    def forward(self, z: Tensor) -> Tensor:
+        return z.relu_()
 
     def slope(self, z: Tensor, value: Tensor) -> Tensor:
         return value.sign_()

@@ -53,7 +53,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, environment()))
         import ray
-        from ray._private import ray_constants, services
+        from ray._private import node, ray_constants, services
 
         # The program may have imported Ray before those variables were set.
         for constant in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
@@ -62,6 +62,9 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
         stack.enter_context(
             mock.patch.object(services, "start_api_server", return_value=(None, None))
         )
+        # These two serve the autoscaler and forward logs, and would only slow the start.
+        for method in ("start_monitor", "start_log_monitor"):
+            stack.enter_context(mock.patch.object(node.Node, method))
         # Ray's own folders are world-writable, and its socket paths must be short.
         private = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="rs", dir="/tmp", ignore_cleanup_errors=True)

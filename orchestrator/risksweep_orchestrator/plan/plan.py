@@ -1,14 +1,14 @@
 """What a run would do: the grid, what of it is stored, and the batches for the rest."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from risksweep_orchestrator.options import Executor
+from risksweep_orchestrator.options import Executor, Overrides, Source
 from risksweep_orchestrator.plan.batches import Schedule, Seeds
 from risksweep_orchestrator.plan.describe import describe
 from risksweep_orchestrator.plan.grid import Grid, expand
@@ -19,9 +19,6 @@ from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.snapshot import Snapshot
 from risksweep_workers.cell import Cell
 from risksweep_workers.grouping import positions
-
-Source = Path | Mapping[str, Any]
-Overrides = Mapping[str, Any] | Iterable[str]
 
 
 def read_grid(source: Source, overrides: Overrides) -> Grid:

@@ -1,4 +1,4 @@
-"""The mirror process: `python -m … FOLDER SOURCE`, with commands on its standard input."""
+"""The mirror process, which takes commands on its standard input."""
 
 import gc
 import json
@@ -49,7 +49,7 @@ class Inbox:
         signal.alarm(GRACE_SECONDS)  # ends this process even if a server hangs
 
 
-def main(path: Path, source: str) -> None:
+def main() -> None:
     inbox = Inbox()
     # The imports make many lasting objects, which the collector would scan again and again.
     gc.disable()
@@ -61,8 +61,8 @@ def main(path: Path, source: str) -> None:
 
     mirror = None
     try:
-        inbox.check()
-        mirror = Mirror(Folder(path), os.environ["MLFLOW_TRACKING_URI"], source)
+        _, (path, source) = inbox.next()
+        mirror = Mirror(Folder(Path(path)), os.environ["MLFLOW_TRACKING_URI"], source)
         while (message := inbox.next())[0] is Command.progress:
             with suppress(Exception):  # the server may be back by the time that it matters
                 mirror.log_progress(message[1])
@@ -91,5 +91,5 @@ def _cause(error: BaseException) -> str:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main()
     os._exit(0)  # all is committed and the driver waits, so skip the interpreter's slow teardown

@@ -9,6 +9,7 @@ REPLY = "risksweep-reply: "
 
 
 class Command(StrEnum):
+    begin = "begin"  # with the folder, and its path as the user knows it
     progress = "progress"  # with the metrics to log
     tables = "tables"  # the tables are written
     report = "report"  # so is the report, which is the last of the files

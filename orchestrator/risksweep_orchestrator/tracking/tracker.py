@@ -28,21 +28,24 @@ PROGRESS_INTERVAL = 2.0  # seconds
 
 
 class Tracker:
-    """Mirror a folder while its run goes on. Only `wait` blocks, or reports a fault."""
+    """Mirror a folder while its run goes on. Only `wait` blocks, or reports a fault.
 
-    def __init__(self, folder: Folder, uri: str) -> None:
-        self.folder, self.uri = folder, uri
+    Entering only loads MLflow. Nothing is written before `begin`.
+    """
+
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+        self._begun = False
         self._progress_due = 0.0
 
     def __enter__(self) -> Self:
-        source = self.folder.shown.expanduser().absolute()
         # A file, unlike a pipe, cannot fill up and stall the child.
         self._output = tempfile.TemporaryFile("w+", errors="replace")
         reading, self._commands = os.pipe()
         os.set_blocking(self._commands, False)
         self.process = subprocess.Popen(
             # -P: a file of the user's in the current folder must not shadow a library.
-            [sys.executable, "-P", "-m", f"{__package__}.process", self.folder.path, source],
+            [sys.executable, "-P", "-m", f"{__package__}.process"],
             stdin=reading,
             stdout=self._output,
             stderr=subprocess.STDOUT,
@@ -58,11 +61,15 @@ class Tracker:
         os.close(self._commands)
         try:
             with suppress(subprocess.TimeoutExpired):
-                self.process.wait(GRACE_SECONDS)
+                self.process.wait(GRACE_SECONDS if self._begun else 0)
         finally:
             self.process.kill()
             self.process.wait()
             self._output.close()
+
+    def begin(self, folder: Folder) -> None:
+        self._begun = True
+        self._send(Command.begin, [str(folder.path), str(folder.shown.expanduser().absolute())])
 
     def advanced(self, progress: Progress) -> None:
         if (now := time.monotonic()) >= self._progress_due:
@@ -88,10 +95,10 @@ class Tracker:
             raise TrackingError(f"cannot write to MLflow at {redacted(self.uri)}: {cause}")
         return list(reply["warnings"])
 
-    def _send(self, command: Command, metrics: dict[str, float] | None = None) -> None:
+    def _send(self, command: Command, content: object = None) -> None:
         # A line this short is written whole or not at all, and a live child always drains the pipe.
         with suppress(OSError):
-            os.write(self._commands, f"{json.dumps([command, metrics])}\n".encode())
+            os.write(self._commands, f"{json.dumps([command, content])}\n".encode())
 
 
 def synchronise(tables: Tables, uri: str) -> list[str]:
@@ -105,7 +112,8 @@ def synchronise(tables: Tables, uri: str) -> list[str]:
         folder.shown = tables.snapshot.folder.shown
         folder.begin(tables.manifest)
         fresh = Tables(replace(tables.snapshot, folder=folder))
-        with Tracker(folder, uri) as tracker:
+        with Tracker(uri) as tracker:
+            tracker.begin(folder)
             fresh.write()
             tracker.tables_written()
             write_report(fresh)

@@ -6,7 +6,7 @@ nested, one family serves every smaller m, and a shorter θ means one padded wit
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -24,6 +24,8 @@ from risksweep_workers.losses import Loss
 from risksweep_workers.settings import Count, Refusal
 
 Thetas = Annotated[Tensor, "seed job p"]
+# Takes lifted rows and their labels, and sums over them. Leading axes broadcast against θ's.
+Gradient = Callable[[Annotated[Tensor, "... batch width"], Annotated[Tensor, "... batch"]], None]
 
 # Closed forms need an m × m matrix. Past this m, a sampled risk is cheaper.
 LARGEST_CLOSED_FORM = 8192
@@ -68,14 +70,12 @@ class Family(ABC):
 
     @abstractmethod
     def gradient(
-        self,
-        lifted: Annotated[Tensor, "... batch width"],
-        y: Annotated[Tensor, "... batch"],
-        theta: Annotated[Tensor, "... p"],
-        loss: Loss,
-        out: Annotated[Tensor, "... p"],
-    ) -> None:
-        """Write the gradient of the loss, summed over the batch. Leading axes broadcast."""
+        self, theta: Annotated[Tensor, "... p"], loss: Loss, out: Annotated[Tensor, "... p"]
+    ) -> Gradient:
+        """Return a function that writes to `out` the gradient at θ, as θ then stands.
+
+        Views of both are taken once here, since a small step costs little more than its calls.
+        """
 
     @abstractmethod
     def distance(self, theta: Thetas) -> Annotated[Tensor, "seed job"]:

@@ -11,7 +11,6 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from torch import Tensor
 
 from risksweep_workers.columns import Method
@@ -157,6 +156,8 @@ class Search:
         return float((design @ outer - target).square().sum()) / 2
 
     def _descend(self, start: Tensor) -> Tensor:
+        from scipy.optimize import minimize  # slow to import, and most sweeps never search
+
         def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             inner = torch.from_numpy(flat).view_as(start).requires_grad_()
             # In logarithms, the stopping rule is relative, however small the excess gets.

@@ -11,7 +11,7 @@ from torch import Tensor
 from risksweep_workers.distributions.gaussian import GaussianIndex
 from risksweep_workers.linalg import matmul
 from risksweep_workers.losses import Loss
-from risksweep_workers.models.base import Family, Model, Thetas
+from risksweep_workers.models.base import Family, Gradient, Model, Thetas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +43,13 @@ class Features(Family):
     def start(self, n_params: int) -> Tensor:
         return self.population.sd.new_zeros(len(self.seeds), n_params)
 
-    def gradient(self, lifted: Tensor, y: Tensor, theta: Tensor, loss: Loss, out: Tensor) -> None:
-        score = matmul(theta.unsqueeze(-2), lifted.mT)
-        matmul(loss.gradient(score, y.unsqueeze(-2)), lifted, out.unsqueeze(-2))
+    def gradient(self, theta: Tensor, loss: Loss, out: Tensor) -> Gradient:
+        row, d_row = theta.unsqueeze(-2), out.unsqueeze(-2)
+
+        def write(lifted: Tensor, y: Tensor) -> None:
+            matmul(loss.gradient(matmul(row, lifted.mT), y.unsqueeze(-2)), lifted, d_row)
+
+        return write
 
 
 def after_ones(columns: Annotated[Tensor, "... k"]) -> Annotated[Tensor, "... 1+k"]:

@@ -83,7 +83,7 @@ class RandomUnits(Features):
 
     def features(self, x: Tensor) -> Tensor:
         z = matmul(x, self.w.mT)
-        return self.model.activation(z.add_(self.b) if self.model.bias else z)
+        return self.model.activation.forward(z.add_(self.b) if self.model.bias else z)
 
     def distance(self, theta: Thetas) -> Tensor:
         p = theta.shape[-1]

@@ -20,6 +20,7 @@ from risksweep_workers.models.base import (
     LARGEST_CLOSED_FORM,
     Best,
     Family,
+    Gradient,
     Model,
     Reference,
     Thetas,
@@ -101,7 +102,7 @@ class Networks(Family):
 
     def predict(self, lifted: Tensor, theta: Thetas) -> Tensor:
         outer, inner = self.layers(theta)
-        hidden = self.model.activation(matmul(lifted[:, None], inner))
+        hidden = self.model.activation.forward(matmul(lifted[:, None], inner))
         return self._output(theta, outer, hidden)[..., 0, :]
 
     def start(self, n_params: int) -> Tensor:
@@ -114,16 +115,21 @@ class Networks(Family):
         inner = units[..., 2 - self.model.bias :].mT / math.sqrt(d)
         return torch.cat([outer, inner.flatten(1)], dim=1)
 
-    def gradient(self, lifted: Tensor, y: Tensor, theta: Tensor, loss: Loss, out: Tensor) -> None:
+    def gradient(self, theta: Tensor, loss: Loss, out: Tensor) -> Gradient:
         (outer, inner), (d_outer, d_inner) = self.layers(theta), self.layers(out)
-        z = matmul(lifted, inner)
-        hidden = self.model.activation(z)
-        d_score = loss.gradient(self._output(theta, outer, hidden), y.unsqueeze(-2))
-        if self.model.intercept:
-            out[..., :1] = d_score.sum(-1)
-        matmul(d_score, hidden, d_outer)
-        d_z = self.model.activation.slope(z, hidden).mul_(d_score.mT)
-        matmul(lifted.mT, d_z, d_inner).mul_(outer)
+        activation = self.model.activation
+
+        def write(lifted: Tensor, y: Tensor) -> None:
+            z = matmul(lifted, inner)
+            hidden = activation.forward(z)
+            d_score = loss.gradient(self._output(theta, outer, hidden), y.unsqueeze(-2))
+            if self.model.intercept:
+                out[..., :1] = d_score.sum(-1)
+            matmul(d_score, hidden, d_outer)
+            d_z = activation.slope(z, hidden).mul_(d_score.mT)
+            matmul(lifted.mT, d_z, d_inner).mul_(outer)
+
+        return write
 
     def distance(self, theta: Thetas) -> Tensor:
         activation, m, intercept = self.model.activation, self.model.m, self.model.intercept

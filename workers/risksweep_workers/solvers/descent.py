@@ -139,10 +139,11 @@ class Descent(Solver):
         lam = theta.new_tensor([cell.lam * size for cell in cells])[:, None, None]
         penalised = any(cell.lam for cell in cells)
         weights, d_weights = (t[..., trial.model.intercept :] for t in (theta, gradient))
+        differentiate = trial.family.gradient(theta, trial.loss, gradient)
         for lifted, y in batches:
-            if len(y) > runs:
+            if y.shape[0] > runs:
                 lifted, y = lifted[:runs], y[:runs]
-            trial.family.gradient(lifted, y, theta, trial.loss, gradient)
+            differentiate(lifted, y)
             if penalised:
                 d_weights.addcmul_(trial.penalty.gradient(weights), lam)
             theta.addcmul_(gradient, step)
