@@ -11,8 +11,9 @@ from risksweep_workers.batch import Batch, run_batch
 from risksweep_workers.cell import Cell
 from risksweep_workers.columns import COLUMNS
 from risksweep_workers.distributions import DISTRIBUTIONS
+from risksweep_workers.distributions.base import Sample
 from risksweep_workers.distributions.teacher import Teacher
-from risksweep_workers.settings import declared
+from risksweep_workers.settings import DefaultBy, declared, marker
 from risksweep_workers.trial import Trial
 
 NUMERIC = [name for name in COLUMNS if name != "message"]
@@ -28,16 +29,29 @@ def cell(**given):
     settings |= {"target": "single_index"} if "link" in given else {}
     settings |= given
 
+    chosen = {}
+
+    def choose(owner):
+        for _, key, _, choice in declared(owner):
+            if choice:
+                name = settings.setdefault(key, settings.get(choice.follows, choice.default))
+                chosen[key] = choice.registry[name]
+                choose(chosen[key])
+
+    choose(Cell)
+
     def build(owner):
         values = {}
-        for name, key, _, choice in declared(owner):
+        for name, key, hint, choice in declared(owner):
             if choice:
-                values[name] = build(choice.registry[settings.get(key, choice.default)])
+                values[name] = build(chosen[key])
             elif key in settings:
                 values[name] = settings[key]
+            elif default := marker(hint, DefaultBy):
+                values[name] = default.choose(chosen)
         return owner(**values)
 
-    built = build(Cell)
+    built = build(Cell).canonical()
     assert given.keys() <= built.settings.keys(), "a setting that this cell does not have"
     return built
 
@@ -49,21 +63,26 @@ def grid(**given):
 
 
 @cache
-def search(model, data):
-    return model.search(data)
+def searched(search):
+    return search.run()
+
+
+def search(each):
+    """The best predictor of a cell's class."""
+    return searched(each.search)
 
 
 def run(cells, seeds=(0,), *, stack=None, decompose=True):
     """Each column as a (seed, cell) array."""
-    seeds, first = list(seeds), cells[0]
+    seeds = list(seeds)
     assert len({each.sharing() for each in cells}) == 1
-    searches = decompose and first.model.search_seconds(first.data) is not None
-    reference = search(first.model, first.data) if searches else None
+    batch = Batch(cells, seeds, stack or len(seeds), decompose)
+    references = {search: searched(search) for search in batch.searches}
 
     shape, row_of = (len(seeds), len(cells)), {seed: row for row, seed in enumerate(seeds)}
     table = {name: np.full(shape, np.nan) for name in NUMERIC}
     table["message"], rows = np.full(shape, None), np.zeros(shape)
-    for part in run_batch(Batch(cells, seeds, stack or len(seeds), decompose), "cpu", reference):
+    for part in run_batch(batch, "cpu", references):
         where = [row_of[seed] for seed in part["seed"].tolist()], part["cell"]
         np.add.at(rows, where, 1)
         for name in part.keys() - {"seed", "cell"}:
@@ -77,7 +96,7 @@ def solve(cells, seeds=(0,)):
     trial = Trial(cells, list(seeds), torch.device("cpu"))
     fit = cells[0].solver.solve(trial, cells)
     theta = fit.theta.numpy().copy()
-    theta[..., trial.model.intercept :] /= np.array([each.model.gain for each in cells])[:, None]
+    theta[..., trial.intercepts :] /= np.array([each.model.gain for each in cells])[:, None]
     return theta, {name: values.numpy() for name, values in fit.columns.items()}
 
 
@@ -104,13 +123,14 @@ class Written(Teacher):
     x: tuple = ()
     y: tuple = ()
 
-    def sample(self, population, seeds, n):
-        x, y = (population.sd.new_tensor(rows[:n]) for rows in (self.x, self.y))
-        return x.repeat(len(seeds), 1, 1), y.repeat(len(seeds), 1)
+    def sample(self, population, seeds, n, replicate=False):
+        x, y = (population.zeros(0).new_tensor(rows[:n]) for rows in (self.x, self.y))
+        return Sample(x.repeat(len(seeds), 1, 1), y.repeat(len(seeds), 1, 1))
 
 
 def on_rows(monkeypatch, x, y, **given):
     """Cells that train on these rows."""
     monkeypatch.setitem(DISTRIBUTIONS, "written", Written)
-    data = Written(**vars(cell(n=1, d=len(x[0])).data), x=tuple(map(tuple, x)), y=tuple(y))
-    return [replace(each, data=data) for each in grid(**{"n": len(x), "d": data.d} | given)]
+    cells = grid(**{"n": len(x), "d": len(x[0])} | given)
+    data = Written(**vars(cells[0].data), x=tuple(map(tuple, x)), y=tuple(y))
+    return [replace(each, data=data) for each in cells]

@@ -10,9 +10,11 @@ import torch
 
 from core.jobs import PLAIN_NETWORK, SAMPLINGS, assert_same_rows, cell, grid, run, search
 from risksweep_workers import cost, linalg
-from risksweep_workers.batch import Batch, batch_cost, run_batch
+from risksweep_workers.batch import Batch, run_batch
 from risksweep_workers.columns import Status
+from risksweep_workers.distributions.base import Sample
 from risksweep_workers.distributions.teacher import Teacher
+from risksweep_workers.jobs import jobs_cost
 from risksweep_workers.solvers import sampling
 from risksweep_workers.solvers.exact import Exact
 from risksweep_workers.streams import Purpose, stream
@@ -108,7 +110,7 @@ def test_samples_and_features_are_nested_and_shared():
 
     small, large = lifted(5, 3, [7]), lifted(50, 30, [1, 7], solver="sgd", steps=1)
     np.testing.assert_allclose(small[0], large[0][:5, :3], atol=1e-14)
-    np.testing.assert_allclose(small[1], large[1][:5], atol=1e-14)
+    np.testing.assert_allclose(small[1], large[1][..., :5], atol=1e-14)
     assert not np.allclose(small[1], lifted(5, 3, [8])[1])
 
 
@@ -153,10 +155,10 @@ def test_a_seed_with_unusable_data_leaves_the_others_alone(monkeypatch, solver):
     cells, real = grid(**DATA, **solver, n=[4, 60]), Teacher.sample
     sound = run(cells, range(3))
 
-    def sample(self, population, seeds, n):
-        x, y = real(self, population, seeds, n)
+    def sample(self, population, seeds, n, replicate):
+        x, y = real(self, population, seeds, n, replicate)
         x[[seed == 1 for seed in seeds]] = torch.nan
-        return x, y
+        return Sample(x, y)
 
     monkeypatch.setattr(Teacher, "sample", sample)
     table = run(cells, range(3))
@@ -175,7 +177,7 @@ def test_rows_arrive_a_stack_at_a_time():
 @each_model
 def test_costs_are_positive_and_grow_with_the_work(model):
     cells = mixed(model)
-    small, large = batch_cost(cells, False), batch_cost([replace(c, n=600) for c in cells], True)
+    small, large = jobs_cost(cells, False), jobs_cost([replace(c, n=600) for c in cells], True)
     assert 0 < small.per_seed < large.per_seed < np.inf
     assert 0 < small.memory < large.memory < np.inf
 
@@ -194,8 +196,8 @@ def test_torch_alone_gives_the_same_rows_and_makes_every_tensor_on_the_device(mo
 def test_the_search_for_a_network_stays_on_the_cpu():
     job = cell(**DATA, model="two_layer", m=1, solver="gd", lr=0.1, steps=1, n=1)
     with torch.device("meta"):
-        found = job.model.search(job.data)
-    assert found.excess == search(job.model, job.data).excess
+        found = job.search.run()
+    assert found.excess == search(job).excess
 
 
 def test_the_core_imports_only_its_four_libraries():

@@ -16,7 +16,7 @@ def network(**given):
 
 
 def best(job):
-    return search(job.model, job.data)
+    return search(job)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_known_infima_are_exact_and_attained(settings, expected):
     found = best(job)
     assert found.method == Method.exact
     assert found.excess == pytest.approx(expected, abs=1e-14)
-    assert job.model.search_seconds(job.data) == 0
+    assert job.search.seconds() == 0
     assert run([job])["approximation"].item() == found.excess
 
     job = network(**settings, **DATA, d=1 if job.model.bias else 2)
@@ -57,7 +57,7 @@ def test_the_search_finds_a_known_infimum_and_nothing_lower(monkeypatch, setting
     job = network(**settings, **DATA, d=3)
     known = best(job).excess
     monkeypatch.setattr(Search, "_known", lambda _: None)
-    assert known - 1e-10 <= job.model.search(job.data).excess <= known + 1e-5
+    assert known - 1e-10 <= job.search.run().excess <= known + 1e-5
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_bound_is_the_true_excess_of_the_network_returned(settings):
     job = network(**settings, **DATA)
     found = best(job)
     assert found.method == Method.upper_bound
-    assert len(found.theta) == job.n_params
+    assert len(found.theta) == job.size
     assert found.excess == pytest.approx(twins.excess(job, 0, found.theta), rel=1e-4, abs=1e-12)
 
 

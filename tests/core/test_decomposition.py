@@ -89,7 +89,7 @@ def test_every_column_of_a_convex_problem(model, closed_form):
 @pytest.mark.parametrize(("link", "method"), [("sin", Method.exact), ("he2", Method.upper_bound)])
 def test_every_column_of_a_network(solver, link, method):
     [job] = grid(**DATA | {"link": link}, **PLAIN_NETWORK, **solver, m=3, n=12, lam=0.1)
-    table, best = run([job]), search(job.model, job.data).theta
+    table, best = run([job]), search(job).theta
     expected = by_definition(job, 0, twins.descend(job, 0), best, lambda t: twins.excess(job, 0, t))
     expected |= {"best_method": method, "erm_method": np.nan, "rank": np.nan}
     assert_same_rows(table, expected, expected)
@@ -102,9 +102,10 @@ def test_a_sampled_risk_beside_an_exact_infimum_gives_estimation_its_whole_error
 
 
 def test_without_decomposing_exactly_those_columns_are_null():
-    table = run(grid(**DATA, **SOLVERS[1], n=9) + grid(**DATA, n=9), decompose=False)
-    null = {name for name in NUMERIC if np.isnan(table[name]).all()}
-    assert null == {name for name, column in COLUMNS.items() if column.decomposition}
+    cells = grid(**DATA, **SOLVERS[1], n=9) + grid(**DATA, n=9)
+    whole, plain = run(cells), run(cells, decompose=False)
+    lost = {name for name in NUMERIC if np.isnan(plain[name]).all() > np.isnan(whole[name]).all()}
+    assert lost == {name for name, column in COLUMNS.items() if column.decomposition}
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e-20, 1e20])
@@ -123,7 +124,10 @@ def test_scaling_the_labels_scales_every_term_by_the_square(model, factor):
         return run([c for solver in solvers for c in grid(**shared, **solver, lam=[0, 0.1])])
 
     scaled = table(factor)
-    scaled |= {name: scaled[name] / factor**2 for name in SQUARED}
+    scaled |= {
+        name: scaled[name] / factor**2
+        for name in [*SQUARED, "target_distance", "target_distance_se"]
+    }
     assert_same_rows(scaled | {"norm": scaled["norm"] / factor}, table(1.0), rtol=1e-6, atol=1e-9)
 
 

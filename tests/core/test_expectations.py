@@ -8,8 +8,10 @@ import torch
 from core import twins
 from core.jobs import LINKS, PLAIN_NETWORK, assert_mean, cell
 from risksweep_workers import cost
+from risksweep_workers.distributions.base import Measure
 from risksweep_workers.distributions.gaussian import GaussianIndex
 from risksweep_workers.functions import ACTIVATIONS, Identity
+from risksweep_workers.trial import Trial
 
 CPU = torch.device("cpu")
 PRECISE = {
@@ -47,9 +49,11 @@ def test_reference_values_for_a_student_of_two_units(name, product, excess):
     gram, _ = population.moments(activation, tensor([[1, 0], [1, 1]]), False)
     assert gram[0, 1].item() == pytest.approx(product, abs=1e-8)
 
-    student = cell(**PLAIN_NETWORK, activation=name, n=1, m=2, d=2).model.draw(population, [0])
-    distance = student.distance(tensor([[[1, -0.5, 1, 1, 0, 1]]]))
-    assert distance.item() / 2 == pytest.approx(excess, abs=1e-8)
+    job = cell(**PLAIN_NETWORK, activation=name, link=name, n=1, m=2, d=2)
+    student = Trial([job], [0], CPU).family
+    student.population.gaussian = population
+    found = student.expected(tensor([[[1, -0.5, 1, 1, 0, 1]]]), Measure(job.score))
+    assert found.item() == pytest.approx(excess, abs=1e-8)
 
 
 def test_correlations_between_unlike_units():
@@ -70,7 +74,7 @@ def test_correlations_between_unlike_units():
 
 @pytest.mark.parametrize("link", LINKS)
 def test_the_moments_of_each_link(link):
-    population = cell(n=1, d=3, link=link, signal=-2.0, spectrum=1.0).data.population(CPU)
+    population = cell(n=1, d=3, link=link, signal=-2.0, spectrum=1.0).data.population(CPU).gaussian
     function = PRECISE[link]
     mean, slope, _ = population.projection
     assert mean == pytest.approx(-2 * gaussian_mean(function), abs=3e-15)
@@ -82,7 +86,7 @@ def test_the_moments_of_each_link(link):
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("name", ["relu", "erf"])
 def test_units_parallel_to_the_target_correlate_to_rounding(link, name):
-    population = cell(n=1, d=1, link=link).data.population(CPU)
+    population = cell(n=1, d=1, link=link).data.population(CPU).gaussian
     slopes = [-0.7, 50.0]
     _, cross = population.moments(ACTIVATIONS[name](), tensor(slopes)[:, None], False)
     for found, w in zip(cross.tolist(), slopes, strict=True):
@@ -99,7 +103,7 @@ def test_moments_of_random_units_in_the_plane(monkeypatch, link, name):
     x, weight = twins.quadrature(job, 0)
     a = twins.design(job, 0, x)
     units = tensor(twins.units(job, 0)[0])
-    gram, cross = job.data.population(CPU).moments(job.model.activation, units, True)
+    gram, cross = job.data.population(CPU).gaussian.moments(job.model.activation, units, True)
     np.testing.assert_allclose(gram, a.T * weight @ a, atol=1e-13)
     np.testing.assert_allclose(cross, a.T * weight @ twins.target(job, x), atol=1e-13)
 
@@ -115,7 +119,7 @@ def test_the_relu_kernel_keeps_its_digits_for_close_and_opposite_units(angle):
 
 
 def test_the_relu_moments_have_the_gradients_of_their_values():
-    population = cell(n=1, d=3, link="he2").data.population(CPU)
+    population = cell(n=1, d=3, link="he2").data.population(CPU).gaussian
     w = tensor(np.random.default_rng(0).standard_normal((3, 3))).requires_grad_()
     relu = ACTIVATIONS["relu"]()
     assert torch.autograd.gradcheck(lambda w: population.moments(relu, w, True), w)
@@ -125,7 +129,9 @@ def test_the_relu_moments_have_the_gradients_of_their_values():
 @pytest.mark.parametrize("target", [{}, *({"link": link} for link in LINKS)])
 def test_samples_follow_the_stated_law(weights, target):
     job = cell(n=4000, d=4, weights=weights, spectrum=2.0, signal=3.0, noise=0.5, **target)
-    x, y = (drawn[0].numpy() for drawn in job.data.sample(job.data.population(CPU), [7], job.n))
+    x, y = (
+        drawn.squeeze().numpy() for drawn in job.data.sample(job.data.population(CPU), [7], job.n)
+    )
     np.testing.assert_allclose(x, twins.sample(job, 7)[0], rtol=1e-14)
     np.testing.assert_allclose(y, twins.sample(job, 7)[1], atol=1e-12)
     noise = y - twins.target(job, x)

@@ -32,9 +32,9 @@ def assert_minimisers(cells, seeds, solver, tolerance):
     for row, seed in enumerate(seeds):
         for job, cell in enumerate(cells):
             assert_near(
-                theta[row, job, : cell.n_params], twins.minimiser(cell, seed, solver), tolerance
+                theta[row, job, : cell.size], twins.minimiser(cell, seed, solver), tolerance
             )
-            assert not theta[row, job, cell.n_params :].any()
+            assert not theta[row, job, cell.size :].any()
     return columns["rank"]
 
 

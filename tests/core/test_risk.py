@@ -99,7 +99,7 @@ def test_a_closed_form_that_cancels_to_noise_is_not_called_exact(link):
     assert (table["risk_method"][:, -1] == Method.sampled).all()
     for seed in seeds:
         for job, cell in enumerate(cells):
-            fit = theta[seed, job, : cell.n_params]
+            fit = theta[seed, job, : cell.size]
             if table["risk_method"][seed, job] == Method.exact:
                 expected, tolerance = twins.excess(cell, seed, fit), 2e-6
             else:

@@ -29,16 +29,16 @@ def target_weights(cell):
         "flat": np.ones(d),
         "decaying": 1 / np.arange(1, d + 1),
         "random": stream(0, Purpose.TEACHER).standard_normal(d),
-    }[cell.data.weights]
+    }[cell.settings["weights"]]
     return w / np.linalg.norm(w)
 
 
 def target(cell, x):
     w = target_weights(cell)
     if cell.settings["target"] == "linear":
-        return cell.data.signal * x @ w
+        return cell.settings["signal"] * x @ w
     link = FUNCTIONS[cell.settings["link"]]
-    return cell.data.signal * link(x @ w / np.linalg.norm(w * input_sd(cell)))
+    return cell.settings["signal"] * link(x @ w / np.linalg.norm(w * input_sd(cell)))
 
 
 def inputs(cell, seed, rows, purpose=Purpose.INPUTS):

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from risksweep_orchestrator.plan.batches import Schedule
-from risksweep_workers.batch import batch_cost
+from risksweep_workers.jobs import jobs_cost
 from support import plan, spec
 
 FEATURES = {"model": "random_features", "solver": "exact"}
@@ -43,7 +43,7 @@ def test_each_missing_job_once(slots, log_memory, share, seed):
     assert [task.seconds for task in tasks] == sorted((t.seconds for t in tasks), reverse=True)
     for task in tasks:
         assert len({cell.sharing() for cell in task.batch.cells}) == 1
-        assert task.batch.stack * batch_cost(task.batch.cells, True).memory <= 2**log_memory
+        assert task.batch.stack * jobs_cost(task.batch.cells, True).memory <= 2**log_memory
 
 
 @pytest.mark.parametrize("slots", [1, 2, 500])
@@ -55,7 +55,7 @@ def test_each_best_in_class_is_found_once(slots):
         for task in Schedule(planned.grid, missing, slots, 2**42).tasks()
         for cell in {cell.model: cell for cell in task.batch.cells}.values()
         for seed in task.batch.seeds
-        if cell.model.nested
+        if cell.model.linear_in_theta
     )
     assert list(classes.values()) == [1] * (2 * 3 * 9)
     assert len(planned.searches) == 2 * 2

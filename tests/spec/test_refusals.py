@@ -1,6 +1,5 @@
 """A bad spec is refused before any work, with the key and the remedy."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from risksweep import InputError
-from risksweep_workers.losses import LOSSES, Square
 from support import plan, spec, sweep
 
 OLS = {"model": "linear", "solver": "exact"}
@@ -94,14 +92,10 @@ def test_the_message_names_the_key_and_the_remedy(document, key, remedy):
     assert remedy in message
 
 
-def test_a_loss_that_the_solver_cannot_take(monkeypatch):
-    @dataclass(frozen=True)
-    class Quartic(Square):
-        quadratic = False
-
-    monkeypatch.setitem(LOSSES, "quartic", Quartic)
-    message = refusal(spec(loss="quartic"))
-    assert "algorithms.ols.solver: exact cannot take the quartic loss; use gd or sgd" in message
+def test_a_loss_that_the_data_cannot_take():
+    assert "loss: hinge is for classes, and these labels are real; use square" in refusal(
+        spec(loss="hinge")
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,8 @@ import torch
 
 from risksweep_workers.cell import Cell
 from risksweep_workers.columns import Columns, Status
-from risksweep_workers.cost import Cost, total
-from risksweep_workers.grouping import positions
-from risksweep_workers.models.base import Reference
-from risksweep_workers.risk.decomposition import assess, assessment_cost
-from risksweep_workers.solvers.base import Fit
-from risksweep_workers.trial import Trial
+from risksweep_workers.jobs import measure_jobs
+from risksweep_workers.models.base import References, Search
 
 
 @dataclass(frozen=True)
@@ -26,23 +22,22 @@ class Batch:
     def __len__(self) -> int:
         return len(self.cells) * len(self.seeds)
 
+    @property
+    def searches(self) -> set[Search]:
+        """The searches whose results it needs."""
+        return {cell.search for cell in self.cells if self.decompose and cell.search}
+
 
 def run_batch(
-    batch: Batch, device: str = "cpu", reference: Reference | None = None
+    batch: Batch, device: str = "cpu", references: References | None = None
 ) -> Iterator[Columns]:
     """Yield every job's row once, as stacks finish. Column `cell` indexes `batch.cells`.
 
-    `reference` is the result of the model's `search`, where it has one and is to be decomposed.
+    `references` holds the results of the batch's `searches`.
     """
     for start in range(0, len(batch.seeds), batch.stack):
         stack = replace(batch, seeds=batch.seeds[start : start + batch.stack])
-        yield from _isolating_failures(stack, torch.device(device), reference)
-
-
-def batch_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
-    groups = ([cells[job] for job in jobs] for jobs in _fusions(cells))
-    solving = total(group[0].solver.cost(group) for group in groups)
-    return Trial.cost(cells) + solving + assessment_cost(cells, decompose)
+        yield from _isolating_failures(stack, torch.device(device), references or {})
 
 
 def failure(batch: Batch, error: BaseException) -> Columns:
@@ -54,56 +49,48 @@ def failure(batch: Batch, error: BaseException) -> Columns:
 
 
 def _isolating_failures(
-    batch: Batch, device: torch.device, reference: Reference | None
+    batch: Batch, device: torch.device, references: References
 ) -> Iterator[Columns]:
     """Halve a stack that raises until the jobs at fault stand alone, and fail only those."""
     try:
         # Divergence is a result, so overflow on the way to it is not worth a warning.
         with torch.inference_mode(), np.errstate(all="ignore"):
-            columns = _compute(batch, device, reference)
+            columns = _compute(batch, device, references)
     except Exception as error:
         columns = failure(batch, error)
     if len(batch) == 1 or columns["status"][0] != Status.failed:
         yield columns
     elif half := len(batch.seeds) // 2:
         for seeds in (batch.seeds[:half], batch.seeds[half:]):
-            yield from _isolating_failures(replace(batch, seeds=seeds), device, reference)
+            yield from _isolating_failures(replace(batch, seeds=seeds), device, references)
     else:
         half = len(batch.cells) // 2
         for first, cells in ((0, batch.cells[:half]), (half, batch.cells[half:])):
-            for columns in _isolating_failures(replace(batch, cells=cells), device, reference):
+            for columns in _isolating_failures(replace(batch, cells=cells), device, references):
                 yield columns | {"cell": columns["cell"] + first}
 
 
-def _compute(batch: Batch, device: torch.device, reference: Reference | None) -> Columns:
-    trial = Trial(batch.cells, batch.seeds, device)
-    measured = assess(trial, batch.cells, _fit(trial, batch.cells), batch.decompose, reference)
+def _compute(batch: Batch, device: torch.device, references: References) -> Columns:
+    measured = measure_jobs(
+        batch.cells, batch.seeds, device, references if batch.decompose else None
+    )
     columns = {name: values.cpu().numpy().ravel() for name, values in measured.items()}
-    if (diverged := columns["status"] == Status.diverged).any():
-        message = np.array([None, "the objective blew up; lower lr"], dtype=object)
-        columns["message"] = message[diverged.astype(int)]
-    return _identities(batch) | columns
+    return _identities(batch) | columns | _messages(columns)
 
 
-def _fit(trial: Trial, cells: Sequence[Cell]) -> Fit:
-    """Run each fused group's solver, and gather the fits in the order of `cells`."""
-    blank = trial.y.new_full((len(trial.seeds), len(cells)), torch.nan)
-    theta = blank.new_zeros(*blank.shape, max(cell.n_params for cell in cells))
-    ceiling, columns = blank.clone(), {}
-    for jobs in _fusions(cells):
-        fit = cells[jobs[0]].solver.solve(trial, [cells[job] for job in jobs])
-        theta[:, jobs, : fit.theta.shape[-1]] = fit.theta
-        if fit.ceiling is not None:
-            ceiling[:, jobs] = fit.ceiling
-        for name, values in fit.columns.items():
-            if name not in columns:
-                columns[name] = blank.clone()
-            columns[name][:, jobs] = values
-    return Fit(theta, ceiling, columns)
-
-
-def _fusions(cells: Sequence[Cell]) -> list[list[int]]:
-    return list(positions(cell.fusion() for cell in cells).values())
+def _messages(columns: Columns) -> Columns:
+    """Say why a row's numbers are not ordinary ones."""
+    causes = {
+        "the solver stopped short of its tolerance": columns.get("converged", np.nan) == 0,
+        "the classes are separable, so the minimiser is at infinity; use lam > 0": np.isinf(
+            columns.get("norm", 0)
+        ),
+        "the objective blew up; lower lr": columns["status"] == Status.diverged,
+    }
+    messages = np.full(len(columns["status"]), None)
+    for message, applies in causes.items():
+        messages[applies] = message
+    return {"message": messages} if any(map(np.any, causes.values())) else {}
 
 
 def _identities(batch: Batch) -> Columns:

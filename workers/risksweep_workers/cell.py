@@ -1,65 +1,136 @@
 """A cell: every setting of a job but its seed."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from itertools import product
+from typing import Annotated, Literal, Self
 
 from annotated_types import Ge, Le
 
 from risksweep_workers.distributions import DISTRIBUTIONS
-from risksweep_workers.distributions.teacher import Teacher
-from risksweep_workers.losses import LOSSES, PENALTIES, Loss, Penalty
+from risksweep_workers.distributions.base import Distribution, Measure
+from risksweep_workers.losses import LOSSES, SCORES, Loss, Score
 from risksweep_workers.models import MODELS
-from risksweep_workers.models.base import Model
+from risksweep_workers.models.base import Model, Search, Shape
+from risksweep_workers.penalties import PENALTIES, Penalty
 from risksweep_workers.settings import (
+    TUNABLE,
     Count,
     DefaultBy,
     NonNegative,
     OneOf,
     Refusal,
+    Tuned,
     Value,
+    changed,
     flatten,
 )
 from risksweep_workers.solvers import SOLVERS
 from risksweep_workers.solvers.base import Solver
+
+VALIDATION_SHARE = 5  # one row in this many
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
     n: Count
     model: Annotated[Model, OneOf(MODELS)]
-    solver: Annotated[Solver, OneOf(SOLVERS)]
-    data: Annotated[Teacher, OneOf(DISTRIBUTIONS, "teacher", key="kind")]
+    solver: Annotated[Solver, OneOf(SOLVERS, "exact")]
+    data: Annotated[Distribution, OneOf(DISTRIBUTIONS, "teacher", key="kind")]
     loss: Annotated[Loss, OneOf(LOSSES, "square")]
+    score: Annotated[Score, OneOf(SCORES, follows="loss")]
     penalty: Annotated[Penalty, OneOf(PENALTIES, "l2")]
     lam: NonNegative = 0.0
     dtype: Annotated[Literal["float32", "float64"], DefaultBy(lambda chosen: chosen["model"].dtype)]
     n_test: Annotated[int, Ge(2), Le(10**9)] = 10_000
     closed_form: bool = True
+    bias_variance: bool = False
 
     @cached_property
     def settings(self) -> dict[str, Value]:
         return flatten(self)
 
-    @property
-    def n_params(self) -> int:
-        return self.model.n_params(self.data.d)
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self.n, self.data.d, self.data.outputs)
 
-    @property
-    def exact_risk(self) -> bool:
-        """Whether the risk is tried in closed form, which this cell's settings alone decide."""
-        return self.closed_form and self.loss.quadratic and self.model.has_closed_form
+    @cached_property
+    def size(self) -> int:
+        """The length of θ."""
+        return self.model.size(self.shape)
+
+    @cached_property
+    def tuned(self) -> dict[str, Tuned]:
+        """The candidates of each setting that is chosen on validation rows."""
+        found = {key: self.settings.get(key) for key in TUNABLE}
+        return {key: values for key, values in found.items() if isinstance(values, tuple)}
+
+    def candidates(self) -> list[Self]:
+        """The cells that this one chooses among. Solvers see only these, which tune nothing."""
+        if not self.tuned:
+            return [self]
+        picks = product(*self.tuned.values())
+        return [changed(self, dict(zip(self.tuned, pick, strict=True))) for pick in picks]
+
+    def trials(self) -> list[Self]:
+        """The candidates, on the rows that are left beside the validation rows."""
+        n = self.n - self.n // VALIDATION_SHARE
+        return [replace(cell, n=n) for cell in self.candidates()] if self.tuned else []
+
+    def canonical(self) -> Self:
+        model = self.model.canonical(self.data)
+        return self if model == self.model else replace(self, model=model)
+
+    def exactly(self, measure: Measure) -> bool:
+        """Whether the measure is tried in closed form, which this cell's settings alone decide."""
+        return self.closed_form and self.model.has_closed_form(self.data, measure)
+
+    @cached_property
+    def search(self) -> Search | None:
+        """The search that its decomposition waits for, if any."""
+        needed = self.model.search_seconds(self.data, self.score) is not None
+        return Search(self.model, self.data, self.score) if needed else None
 
     def sharing(self) -> Hashable:
         """Cells that agree on this share a seed's data, features, test set and best in class."""
-        family = replace(self.model, m=1) if self.model.nested else self.model
-        return self.data, family, self.loss, self.penalty, self.n_test, self.closed_form
+        family = self.model.lineage(), self.n * self.model.adapts
+        measuring = self.score, self.n_test, self.closed_form, self.bias_variance
+        return self.data, family, self.loss, self.penalty, measuring
 
     def fusion(self) -> Hashable:
         """Cells that agree on this are fitted in one call of their solver."""
         return tuple(item for item in self.settings.items() if item[0] not in self.solver.fuses)
 
+    def derived(self) -> dict[str, Value]:
+        """Columns that follow from the settings, whichever candidate is chosen."""
+        first, *others = (cell.solver.derived(cell) for cell in self.candidates())
+        agreed = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+        return agreed | {"n_params": self.model.n_params(self.shape)}
+
+    def refusal(self) -> Refusal | None:
+        """Why these parts cannot work together. A spec that asks for them is an error."""
+        return next((r for cell in self.candidates() for r in cell._refusals() if r), None)
+
     def impossibility(self) -> Refusal | None:
         """Why these sizes have no meaning together. A grid drops such cells."""
-        return self.model.impossibility(self.data.d) or self.solver.impossibility(self)
+        if self.tuned and self.n < VALIDATION_SHARE:
+            return Refusal("n", f"tuning needs n ≥ {VALIDATION_SHARE}")
+        solving = (cell.solver.impossibility(cell) for cell in self.trials() or [self])
+        return self.model.impossibility(self.data) or next(filter(None, solving), None)
+
+    def _refusals(self) -> Iterator[Refusal | None]:
+        names = self.settings
+        yield self.data.refusal("loss", str(names["loss"]), self.loss)
+        yield self.data.refusal("score", str(names["score"]), self.score)
+        yield self.model.refusal(self)
+        if self.penalty.weighted and not self.model.rough:
+            reason = f"smooth weighs features by frequency, which {names['model']} lacks; use l2"
+            yield Refusal("penalty", reason)
+        if self.model.rule and not self.solver.minimises:
+            yield Refusal("solver", f"{names['model']} is not trained by steps; use exact")
+        if self.model.rule and self.lam:
+            yield Refusal("lam", f"{names['model']} takes no penalty; give it lam: 0")
+        if self.bias_variance and not self.score.quadratic:
+            yield Refusal("bias_variance", "splits only the square loss; add score: square")
+        yield self.solver.refusal(self)

@@ -25,11 +25,12 @@ class Method(IntEnum):
     exact = 0
     sampled = 1
     upper_bound = 2
+    unknown = 3
 
 
 @dataclass(frozen=True)
 class Column:
-    kind: type[float | int | str | IntEnum] = float
+    kind: type[bool | float | int | str | IntEnum] = float
     metric: bool = False  # summarised over seeds in the curves
     decomposition: bool = False  # null unless the spec asks to `decompose`
 
@@ -42,11 +43,22 @@ COLUMNS = {
     "risk_method": Column(Method),
     "risk_se": Column(),
     "bayes_risk": Column(metric=True),
+    "bayes_se": Column(),
     "excess": Column(metric=True),
     "gap": Column(metric=True),
+    "target_distance": Column(metric=True),
+    "target_distance_se": Column(),
+    "train_error": Column(metric=True),
+    "error": Column(metric=True),
+    "error_se": Column(),
+    "bayes_error": Column(metric=True),
+    "squared_bias": Column(metric=True),
+    "variance": Column(metric=True),
+    "variance_se": Column(),
     "best_risk": Column(metric=True, decomposition=True),
     "best_method": Column(Method, decomposition=True),
     "best_se": Column(decomposition=True),
+    "best_beaten": Column(bool, decomposition=True),
     "approximation": Column(metric=True, decomposition=True),
     "estimation": Column(metric=True, decomposition=True),
     "estimation_se": Column(decomposition=True),
@@ -58,7 +70,17 @@ COLUMNS = {
     "erm_se": Column(decomposition=True),
     "norm": Column(metric=True),
     "rank": Column(int),
+    "margin": Column(metric=True),
+    "separable": Column(bool),
+    "converged": Column(bool),
+    "empty_share": Column(metric=True),
+    "lam_chosen": Column(metric=True),
     "lr_chosen": Column(),
+    "steps_chosen": Column(int, metric=True),
+    "chosen_at_edge": Column(bool),
     "time": Column(),
     "samples_seen": Column(int),
+    "noise_mean": Column(metric=True),
+    "noise_size": Column(metric=True),
+    "noise_kurtosis": Column(metric=True),
 }

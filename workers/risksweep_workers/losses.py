@@ -1,75 +1,200 @@
-"""Losses on scores, and penalties on weights. The objective is mean loss + lam·penalty."""
+"""Losses on scores.
+
+Scores and labels have an axis of outputs. Regression and two classes (y = ±1) have one output;
+K > 2 classes have K, with one-hot labels. A classification loss is linear in y, so at y = E[y|x]
+it gives the conditional risk.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
+import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid, one_hot
+
+from risksweep_workers.settings import Positive
+
+Scores = Annotated[Tensor, "... output n"]
+PerRow = Annotated[Tensor, "... n"]
+Hessians = Annotated[Tensor, "... output output n"]
+
+# A Bayes score for a certain label is infinite. At this one the loss is already exactly zero.
+CERTAIN = 800.0
 
 
 @dataclass(frozen=True)
-class Loss(ABC):
-    quadratic: ClassVar[bool] = False  # true if the excess risk is ½E(f − f⋆)²
-    curvature: ClassVar[float]  # a bound on the second derivative in the score
+class Score(ABC):
+    """What risks are measured in."""
+
+    regression: ClassVar[bool] = False  # true if it applies to real labels
+    most_classes: ClassVar[float] = 0  # zero if it does not apply to classes
+    quadratic: ClassVar[bool] = False  # true if the excess risk is ½E|f − E[y|x]|²
+    scale_free: ClassVar[bool] = False  # true if it sees only the decoded class
 
     @abstractmethod
-    def value(self, score: Tensor, y: Tensor) -> Tensor: ...
+    def value(self, score: Scores, y: Scores) -> PerRow: ...
+
+    def bayes_score(self, mean: Scores) -> Scores:
+        """The score of least conditional risk, given mean = E[y|x]. Label noise is symmetric."""
+        return mean
+
+
+class Loss(Score):
+    """A score that is convex, and so can be trained on."""
+
+    curvature: ClassVar[float | None] = None  # a bound on the Hessian; None if there is a kink
+    vanishes_at_infinity: ClassVar[bool] = False  # true if no finite score brings it to zero
 
     @abstractmethod
-    def gradient(self, score: Tensor, y: Tensor) -> Tensor:
-        """The derivative in the score."""
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        """The derivative in the score; at a kink, a subgradient."""
 
-    @abstractmethod
-    def bayes_risk(self, noise: float) -> float:
-        """The least expected loss for y ~ N(target, noise²)."""
-
-    @abstractmethod
-    def excess(self, score: Tensor, target: Tensor, noise: float) -> Tensor:
-        """The expected loss for y ~ N(target, noise²), less the Bayes risk."""
+    def hessian(self, score: Scores, y: Scores) -> Hessians:
+        """The second derivative in the score, away from any kink."""
+        return diagonal(torch.zeros_like(score))
 
 
 class Square(Loss):
-    """½(y − score)²."""
+    """½|y − score|²."""
 
-    quadratic = True
-    curvature = 1.0
+    regression, most_classes, quadratic, curvature = True, torch.inf, True, 1.0
 
-    def value(self, score: Tensor, y: Tensor) -> Tensor:
-        return (score - y).square_().mul_(0.5)
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        return over_outputs((score - y).square_()).mul_(0.5)
 
-    def gradient(self, score: Tensor, y: Tensor) -> Tensor:
+    def gradient(self, score: Scores, y: Scores) -> Scores:
         return score - y
 
-    def bayes_risk(self, noise: float) -> float:
-        return noise**2 / 2
+    def hessian(self, score: Scores, y: Scores) -> Hessians:
+        return diagonal(torch.ones_like(score))
 
-    def excess(self, score: Tensor, target: Tensor, noise: float) -> Tensor:
-        return self.value(score, target)
+
+class Absolute(Loss):
+    """|y − score|."""
+
+    regression = True
+
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        return over_outputs((score - y).abs())
+
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        return (score - y).sign_()
 
 
 @dataclass(frozen=True)
-class Penalty(ABC):
-    quadratic: ClassVar[bool] = False  # true for ½|θ|²
+class Huber(Loss):
+    """½r² up to |r| = delta, and delta·(|r| − delta/2) beyond, where r = y − score."""
 
-    @abstractmethod
-    def value(self, theta: Tensor) -> Tensor:
-        """The penalty of each vector along the last axis."""
+    delta: Positive = 1.0
 
-    @abstractmethod
-    def gradient(self, theta: Tensor) -> Tensor: ...
+    regression, curvature = True, 1.0
 
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        size = (score - y).abs()
+        inside = size.clamp(max=self.delta)
+        return over_outputs(inside * (size - inside / 2))
 
-class L2(Penalty):
-    """½|θ|²."""
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        return (score - y).clamp_(-self.delta, self.delta)
 
-    quadratic = True
-
-    def value(self, theta: Tensor) -> Tensor:
-        return theta.square().sum(-1) / 2
-
-    def gradient(self, theta: Tensor) -> Tensor:
-        return theta
+    def hessian(self, score: Scores, y: Scores) -> Hessians:
+        return diagonal(((score - y).abs() <= self.delta).to(score.dtype))
 
 
-LOSSES: dict[str, type[Loss]] = {"square": Square}
-PENALTIES: dict[str, type[Penalty]] = {"l2": L2}
+class Logistic(Loss):
+    """log(1 + exp(−y·score))."""
+
+    most_classes: ClassVar[float] = 2
+    curvature, vanishes_at_infinity = 0.25, True
+
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        return over_outputs((1 + y) * logsigmoid(score) + (1 - y) * logsigmoid(-score)) / -2
+
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        # Not sigmoid(score) − (1 + y)/2, which would round a small gradient to zero.
+        return ((1 - y) * score.sigmoid() - (1 + y) * (-score).sigmoid()) / 2
+
+    def hessian(self, score: Scores, y: Scores) -> Hessians:
+        return diagonal(score.sigmoid() * (-score).sigmoid())
+
+    def bayes_score(self, mean: Scores) -> Scores:
+        return (2 * mean.atanh()).clamp_(-CERTAIN, CERTAIN)
+
+
+class CrossEntropy(Logistic):
+    """logsumexp(score) − score[y]. For two classes, the logistic loss of their difference."""
+
+    most_classes, curvature = torch.inf, 0.5
+
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        if _binary(score):
+            return super().value(score, y)
+        return -(y * score.log_softmax(-2)).sum(-2)
+
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        return super().gradient(score, y) if _binary(score) else score.softmax(-2) - y
+
+    def hessian(self, score: Scores, y: Scores) -> Hessians:
+        if _binary(score):
+            return super().hessian(score, y)
+        chances = score.softmax(-2)
+        return diagonal(chances) - chances.unsqueeze(-2) * chances.unsqueeze(-3)
+
+    def bayes_score(self, mean: Scores) -> Scores:
+        return super().bayes_score(mean) if _binary(mean) else mean.log().clamp_(min=-CERTAIN)
+
+
+class Hinge(Loss):
+    """max(0, 1 − y·score)."""
+
+    most_classes = 2
+
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        return over_outputs((1 + y) * (1 - score).relu() + (1 - y) * (1 + score).relu()) / 2
+
+    def gradient(self, score: Scores, y: Scores) -> Scores:
+        return ((1 - y) * (score > -1) - (1 + y) * (score < 1)) / 2
+
+    def bayes_score(self, mean: Scores) -> Scores:
+        return decode(mean)
+
+
+class ZeroOne(Score):
+    """1 where the decoded class is wrong."""
+
+    most_classes, scale_free = torch.inf, True
+
+    def value(self, score: Scores, y: Scores) -> PerRow:
+        agreement = over_outputs(decode(score) * y)
+        return (1 - agreement) / 2 if _binary(score) else 1 - agreement
+
+
+def decode(score: Scores) -> Scores:
+    """The predicted label: the sign, with +1 at zero, or the first class of highest score."""
+    if _binary(score):
+        return (score >= 0).to(score.dtype).mul_(2).sub_(1)
+    return one_hot(score.argmax(-2), score.shape[-2]).mT.to(score.dtype)
+
+
+def over_outputs(values: Scores) -> PerRow:
+    return values[..., 0, :] if _binary(values) else values.sum(-2)
+
+
+def diagonal(values: Scores) -> Hessians:
+    return torch.diag_embed(values.mT, dim1=-3, dim2=-2)
+
+
+def _binary(score: Scores) -> bool:
+    return score.shape[-2] == 1
+
+
+LOSSES: dict[str, type[Loss]] = {
+    "square": Square,
+    "absolute": Absolute,
+    "huber": Huber,
+    "logistic": Logistic,
+    "hinge": Hinge,
+    "cross_entropy": CrossEntropy,
+}
+SCORES: dict[str, type[Score]] = {**LOSSES, "zero_one": ZeroOne}

@@ -6,19 +6,25 @@ results. The markers below cover what a plain field cannot say.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 from annotated_types import Ge, Gt, Le
 
-Value = bool | int | float | str | None
+Tuned = tuple[float, ...]  # stands in a `TUNABLE` setting's field, and holds its candidates
+Value = bool | int | float | str | Tuned | None
+Part = TypeVar("Part")
 Marker = TypeVar("Marker")
 
 Count = Annotated[int, Ge(1), Le(10**12)]
 # The upper bounds keep squares, and sums of squares, finite.
 NonNegative = Annotated[float, Ge(0), Le(1e100)]
 Positive = Annotated[float, Gt(0), Le(1e100)]
+
+
+# Each with the sign that sorts its candidates from the most cautious, which wins a tie.
+TUNABLE = {"lam": -1, "lr": 1, "steps": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,7 @@ class OneOf:
     registry: Mapping[str, type]
     default: str | None = None
     key: str | None = None  # the key in a spec, where it is not the field's name
+    follows: str | None = None  # an earlier choice whose name is the default
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,13 @@ class DefaultBy:
     """The default follows from the classes that the `OneOf` settings chose, by key."""
 
     choose: Callable[[Mapping[str, Any]], Value]
+
+
+@dataclass(frozen=True)
+class Canonical:
+    """The setting is text. `form` rewrites it in one spelling, or raises a ValueError."""
+
+    form: Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -81,3 +95,14 @@ def flatten(part: object) -> dict[str, Value]:
         else:
             flat[key] = value
     return flat
+
+
+def changed(part: Part, values: Mapping[str, Value]) -> Part:
+    """Return a copy of a dataclass with these settings, however deep they lie."""
+    owner: type = type(part)
+    updates = {
+        name: changed(getattr(part, name), values) if choice else values[key]
+        for name, key, _, choice in declared(owner)
+        if choice or key in values
+    }
+    return replace(part, **updates)  # type: ignore[type-var]

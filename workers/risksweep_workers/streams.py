@@ -24,17 +24,21 @@ class Purpose(IntEnum):
     TEST = 6
     REFERENCE = 7
     TEACHER = 8
+    GRADIENT_NOISE = 9
 
 
-def stream(seed: int, purpose: Purpose) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose),)))
+def stream(seed: int, purpose: Purpose, replicate: bool = False) -> np.random.Generator:
+    key = (int(purpose), 1) if replicate else (int(purpose),)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 class Streams:
     """One purpose's stream for each of several seeds. Each draw continues the last."""
 
-    def __init__(self, seeds: Sequence[int], purpose: Purpose, device: torch.device) -> None:
-        self.generators = [stream(seed, purpose) for seed in seeds]
+    def __init__(
+        self, seeds: Sequence[int], purpose: Purpose, device: torch.device, replicate: bool = False
+    ) -> None:
+        self.generators = [stream(seed, purpose, replicate) for seed in seeds]
         self.device = device
 
     def normal(self, *shape: int) -> Tensor:

@@ -38,7 +38,7 @@ def curves_of(manifest: Manifest, table: pa.Table, x: str | None = None) -> list
     With `x` given, cells that lack it are left out. Otherwise they fall back on n.
     """
     cells = manifest.cells
-    drawable = {*cells.column_names} - {"algorithm", "cell", "position", "heavy_tail"}
+    drawable = {*cells.column_names} - {"algorithm", "cell", "position", "tuned", "heavy_tail"}
     if x is not None and (x not in drawable or cells[x].null_count == len(cells)):
         raise InputError(f"no job has a setting {x!r}; {suggestion(x, drawable - {x})}")
     against = {"n", x or "n", *(layout.x for layout in manifest.algorithms.values())}

@@ -8,9 +8,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from risksweep_workers.batch import Batch, run_batch
-from risksweep_workers.cell import Cell
 from risksweep_workers.columns import Columns
-from risksweep_workers.models.base import Reference
+from risksweep_workers.models.base import References
 
 
 class Call(NamedTuple):
@@ -18,12 +17,8 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def compute(batch: Batch, device: str, reference: Reference | None) -> list[Columns]:
-    return list(run_batch(batch, device, reference))
-
-
-def search(cell: Cell) -> Reference:
-    return cell.model.search(cell.data)
+def compute(batch: Batch, device: str, references: References) -> list[Columns]:
+    return list(run_batch(batch, device, references))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
-from risksweep_orchestrator.execute.calls import Call, compute, search
+from risksweep_orchestrator.execute.calls import Call, compute
 from risksweep_orchestrator.execute.inline import Inline
 from risksweep_orchestrator.execute.local_ray import local_ray
 from risksweep_orchestrator.execute.ray_driver import RayDriver
@@ -31,11 +31,11 @@ def execute(plan: Plan, report: Callable[[Progress], None], cleanup: ExitStack) 
 
     def batches() -> Iterator[tuple[Task, Call]]:
         for task in schedule.tasks():
-            reference = references.get((task.batch.cells[0].data, task.batch.cells[0].model))
-            if isinstance(reference, Exception):
-                store(task, reference)
+            needed = {search: references[search] for search in task.batch.searches}
+            if errors := [found for found in needed.values() if isinstance(found, Exception)]:
+                store(task, errors[0])
             else:
-                yield task, Call(compute, (task.batch, device, reference))
+                yield task, Call(compute, (task.batch, device, needed))
 
     def store(task: Task, outcome: Any) -> None:
         for columns in (
@@ -55,10 +55,10 @@ def execute(plan: Plan, report: Callable[[Progress], None], cleanup: ExitStack) 
 
     report(progress)
     try:
-        searches = ((key, Call(search, (cell,))) for key, (cell, _) in plan.searches.items())
+        searches = ((search, Call(search.run, ())) for search in plan.searches)
         with closing(executor.map(searches, idle)) as outcomes:
             for key, references[key] in outcomes:
-                progress.work_done += plan.searches[key][1]
+                progress.work_done += plan.searches[key]
                 report(progress)
         with closing(executor.map(batches(), idle)) as finished:
             for task, outcome in finished:

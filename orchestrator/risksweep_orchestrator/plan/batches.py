@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from risksweep_orchestrator.errors import SpecError
 from risksweep_orchestrator.plan.grid import Grid
-from risksweep_workers.batch import Batch, batch_cost
+from risksweep_workers.batch import Batch
 from risksweep_workers.cell import Cell
 from risksweep_workers.cost import Cost
 from risksweep_workers.grouping import positions
+from risksweep_workers.jobs import jobs_cost
 
 Seeds = NDArray[np.int64]
 
@@ -90,7 +91,7 @@ class Schedule:
         return [self.grid.rows[row].point.cell for row in rows]
 
     def _block(self, rows: list[int], seeds: Seeds) -> Block:
-        return Block(rows, seeds, batch_cost(self.cells(rows), self.grid.spec.decompose))
+        return Block(rows, seeds, jobs_cost(self.cells(rows), self.grid.spec.decompose))
 
     def _split(self, block: Block) -> Iterator[Block]:
         """Halve a block's cells while one seed is too large, or too long and little is shared."""
@@ -104,15 +105,17 @@ class Schedule:
 
         # Cut between classes if possible, so that each best predictor is still found once.
         by_row = dict(zip(block.rows, self.cells(block.rows), strict=True))
-        rows = sorted(by_row, key=lambda row: (by_row[row].n_params, by_row[row].n))
-        sizes = [by_row[row].n_params for row in rows]
+        rows = sorted(by_row, key=lambda row: (by_row[row].size, by_row[row].n))
+        sizes = [by_row[row].size for row in rows]
         edges = [i for i in range(1, len(rows)) if sizes[i] != sizes[i - 1]]
         middle = min(edges, key=lambda i: abs(2 * i - len(rows)), default=len(rows) // 2)
         halves = [self._block(some, block.seeds) for some in (rows[:middle], rows[middle:])]
 
         first = by_row[rows[0]]
-        repeats_best = not edges and self.grid.spec.decompose
-        repeats_best = repeats_best and first.model.best_cost(first.data.d) != Cost()
+        best = first.model.best_cost(first.shape, first.data, first.score)
+        repeats_best = (
+            not edges and self.grid.spec.decompose and not first.search and best != Cost()
+        )
         smaller = max(half.cost.memory for half in halves) < 0.8 * block.cost.memory
         cheap = sum(half.seconds for half in halves) < 1.25 * block.seconds and not repeats_best
         if block.cost.memory > self.memory_limit or (large and smaller) or (long and cheap):
@@ -134,9 +137,7 @@ class Schedule:
     def _too_large(self, block: Block) -> SpecError:
         row = self.grid.rows[block.rows[0]]
         settings = row.point.cell.settings
-        sizes = {
-            key: int(settings[key] or 0) for key in ("n", "m", "d", "batch") if key in settings
-        }
+        sizes = {k: v for k in ("n", "m", "d", "batch") if isinstance(v := settings.get(k), int)}
         at = ", ".join(f"{key} = {size:,}" for key, size in sizes.items())
         return SpecError(
             row.subgrid.location(max(sizes, key=lambda key: sizes[key])),

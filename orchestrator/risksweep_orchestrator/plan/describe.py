@@ -9,6 +9,7 @@ from risksweep_orchestrator.plan.grid import Grid, Row
 from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.store.manifest import Layout, Manifest
 from risksweep_orchestrator.store.schema import ARROW_TYPES, LEADING
+from risksweep_workers.cell import Cell
 from risksweep_workers.grouping import positions
 
 LIBRARIES = ("risksweep", "torch", "numpy", "scipy", "ray", "mlflow", "pyarrow")
@@ -25,10 +26,12 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         cell, label = row.point.cell, row.algorithm.label
         position = [(k, v) for k, v in row.point.position.items() if k in layouts[label].axes]
         records.append(
-            {"algorithm": label, "cell": row.key, "position": position, "n_params": cell.n_params}
+            {"algorithm": label, "cell": row.key, "position": position}
             | row.point.own
             | cell.settings
-            | cell.solver.derived(cell)
+            | cell.derived()
+            | dict.fromkeys(cell.tuned)
+            | {"tuned": _tuned(cell)}
         )
 
     mentioned = {key for record in records for key in record}
@@ -38,7 +41,8 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         {key: types.get(key, pa.string()) for key in LEADING}
         | dict.fromkeys(spec.own_axes, pa.float64())
         | types
-        | {"n_params": pa.int64(), "heavy_tail": pa.string(), "cell": pa.string()}
+        | {"n_params": pa.int64()}
+        | dict.fromkeys(("tuned", "heavy_tail", "cell"), pa.string())
         | {"position": pa.map_(pa.string(), pa.string())}
     )
     return Manifest(
@@ -53,6 +57,11 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         spec={"name": spec.name} | spec.document,
         versions={"python": platform.python_version()} | {lib: version(lib) for lib in LIBRARIES},
     )
+
+
+def _tuned(cell: Cell) -> str | None:
+    """The candidates, as in lam: [0.1, 0.01]."""
+    return ", ".join(f"{key}: {list(values)}" for key, values in cell.tuned.items()) or None
 
 
 def _layout(rows: list[Row], wanted: str | None) -> Layout:

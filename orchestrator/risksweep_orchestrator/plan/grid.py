@@ -77,7 +77,7 @@ def _subgrids(spec: Spec) -> dict[str, list[Subgrid]]:
     found: dict[str, list[Subgrid]] = {algorithm.label: [] for algorithm in spec.algorithms}
     for algorithm in spec.algorithms:
         for given in algorithm.variants:
-            for chosen in choices(algorithm.label, given, choices_in(Cell)):
+            for chosen in choices(algorithm.label, given, choices_in(Cell), {}):
                 subgrid = Subgrid(spec, algorithm.label, given, known, chosen)
                 found[algorithm.label].append(subgrid)
                 cells, jobs = cells + subgrid.size, jobs + subgrid.size * len(algorithm.seeds)
@@ -126,7 +126,7 @@ def _rows(algorithm: Algorithm, subgrid: Subgrid, dropped: Counter[str]) -> Iter
     for point in subgrid.points():
         if point is None:
             dropped["`where` is false"] += 1
-        elif refusal := point.cell.solver.refusal(point.cell):
+        elif refusal := point.cell.refusal():
             raise SpecError(subgrid.location(refusal.key), refusal.reason)
         elif impossibility := point.cell.impossibility():
             dropped[impossibility.reason] += 1

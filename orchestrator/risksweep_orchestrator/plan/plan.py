@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from risksweep_orchestrator.spec import reading
 from risksweep_orchestrator.spec.document import as_mapping, interpret
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.snapshot import Snapshot
-from risksweep_workers.cell import Cell
 from risksweep_workers.grouping import positions
+from risksweep_workers.models.base import Search
 
 
 def read_grid(source: Source, overrides: Overrides) -> Grid:
@@ -42,19 +41,20 @@ class Plan:
         self.schedule = Schedule(grid, self._missing(), slots, machine.memory)
 
     @cached_property
-    def searches(self) -> dict[tuple[Any, Any], tuple[Cell, float]]:
-        """The classes whose best predictor is found once for all seeds, with the cost of each."""
+    def searches(self) -> dict[Search, float]:
+        """The classes whose best predictor is found once for all seeds, costliest first."""
         if not self.grid.spec.decompose:
             return {}
-        cells = self.schedule.cells([cut.block.rows[0] for cut in self.schedule.cuts])
-        classes = {(cell.data, cell.model): cell for cell in cells}
-        costs = {key: cell.model.search_seconds(cell.data) for key, cell in classes.items()}
-        return {key: (classes[key], cost) for key, cost in costs.items() if cost is not None}
+        cells = self.schedule.cells([row for cut in self.schedule.cuts for row in cut.block.rows])
+        costs = {
+            search: search.seconds() for search in dict.fromkeys(c.search for c in cells) if search
+        }
+        return dict(sorted(costs.items(), key=lambda item: -item[1]))
 
     @property
     def seconds(self) -> float:
         """Roughly how long one core would take."""
-        return self.schedule.seconds + sum(cost for _, cost in self.searches.values())
+        return self.schedule.seconds + sum(self.searches.values())
 
     @property
     def slots(self) -> int:

@@ -100,7 +100,7 @@ class Subgrid:
                 origin = f", which is what {expression.source!r} gives"
                 values[key] = self.settings[key].check(values[key], self.location(key), origin)
             position = written | {key: str(item) for key, item in chosen.items()}
-            yield Point(build(values), {key: values[key] for key in self.own}, position)
+            yield Point(build(values).canonical(), {key: values[key] for key in self.own}, position)
 
     def _declared(self, owner: type) -> Iterator[tuple[str, Setting]]:
         for setting in settings_of(owner).values():
@@ -172,23 +172,29 @@ class Subgrid:
         return lambda values: make(*(values[key] for key in keys))
 
 
-def choices(label: str, given: Settings, waiting: tuple[Setting, ...]) -> Iterator[dict[str, str]]:
+def choices(
+    label: str, given: Settings, waiting: tuple[Setting, ...], made: dict[str, str]
+) -> Iterator[dict[str, str]]:
     """Yield each way to make the `waiting` choices, and the choices inside those."""
     if not waiting:
-        yield {}
+        yield made
         return
     setting, *rest = waiting
     assert setting.choice
-    if setting.key in given:
+    if setting.key in made:  # two parts share this setting
+        names = [made[setting.key]]
+    elif setting.key in given:
         names = [str(name) for name in items(setting, given[setting.key])]
+    elif setting.choice.follows:
+        names = [made[setting.choice.follows]]
     elif setting.default is REQUIRED:
         options = ", ".join(setting.choice.registry)
         raise SpecError(f"algorithms.{label}.{setting.key}", f"is missing; choose from {options}")
     else:
         names = [setting.default]
     for name in names:
-        for others in choices(label, given, (*rest, *choices_in(setting.choice.registry[name]))):
-            yield {setting.key: name} | others
+        inner = choices_in(setting.choice.registry[name])
+        yield from choices(label, given, (*rest, *inner), made | {setting.key: name})
 
 
 def choices_in(owner: type) -> tuple[Setting, ...]:

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
 from risksweep_workers.cell import Cell
-from risksweep_workers.settings import DefaultBy, OneOf, SameAs, Value, declared, marker
+from risksweep_workers.settings import Canonical, DefaultBy, OneOf, SameAs, Value, declared, marker
 
 REQUIRED = object()
 KINDS: dict[str, type] = {"integer": int, "number": float, "boolean": bool, "string": str}
@@ -46,6 +46,11 @@ class Setting:
                 hint = suggestion(name, names)
                 raise SpecError(where, f"{shown(value)} is not a known {self.key}; {hint}")
             return name
+        if (text := marker(self.hint, Canonical)) and value is not None:
+            try:
+                return text.form(str(value))
+            except ValueError as error:
+                raise SpecError(where, f"{shown(value)} will not do; {error}") from None
         if isinstance(value, bool) and self.kind is not bool:
             raise SpecError(where, f"must be a number, not {str(value).lower()}")
         try:
@@ -58,6 +63,7 @@ class Setting:
 
     def _wanted(self) -> str:
         words = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
+        words["exclusiveMaximum"] = "below"
         bounds = [f"{text} {self.schema[k]:g}" for k, text in words.items() if k in self.schema]
         noun = {int: "a whole number", float: "a number", bool: "true or false"}[self.kind]
         return f"{noun}, {' and '.join(bounds)}" if bounds else noun

@@ -26,7 +26,7 @@ SECTIONS = (
     "report",
     "tracking",
 )
-TOP_LEVEL_SETTINGS = ("n_test", "closed_form", "dtype", "lam", "penalty")
+TOP_LEVEL_SETTINGS = ("n_test", "closed_form", "bias_variance", "dtype", "score", "lam", "penalty")
 
 SEED = Setting("seeds", Annotated[int, Ge(0), Le(2**63 - 1)])
 SEED_COUNT = Setting("seeds", Annotated[int, Ge(1), Le(10**18)])

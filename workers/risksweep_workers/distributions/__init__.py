@@ -1,5 +1,6 @@
 """Data distributions, by their `kind` in a spec."""
 
+from risksweep_workers.distributions.base import Distribution
 from risksweep_workers.distributions.teacher import Teacher
 
-DISTRIBUTIONS: dict[str, type[Teacher]] = {"teacher": Teacher}
+DISTRIBUTIONS: dict[str, type[Distribution]] = {"teacher": Teacher}

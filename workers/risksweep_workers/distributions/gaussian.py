@@ -1,4 +1,4 @@
-"""Gaussian inputs with a target of one direction: draws, and exact expectations."""
+"""Gaussian inputs with a target of one direction: exact expectations."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from torch import Tensor
 from risksweep_workers.cost import blocks
 from risksweep_workers.functions import GaussianActivation, Identity, Link
 from risksweep_workers.linalg import matmul
-from risksweep_workers.streams import Streams
 
 Units = Annotated[Tensor, "... m d"]
 
@@ -28,14 +27,6 @@ class GaussianIndex:
     @property
     def device(self) -> torch.device:
         return self.sd.device
-
-    def draw(
-        self, streams: Streams, rows: int
-    ) -> tuple[Annotated[Tensor, "seed rows d"], Annotated[Tensor, "seed rows"]]:
-        """Return the streams' next inputs, and f⋆ at them."""
-        g = streams.normal(rows, len(self.sd))
-        target = self.amplitude * self.link(matmul(g, self.direction))
-        return g.mul_(self.sd), target
 
     @cached_property
     def quadrature(self) -> tuple[Annotated[Tensor, "node"], Annotated[Tensor, "node"]]:

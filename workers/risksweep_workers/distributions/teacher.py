@@ -1,102 +1,94 @@
-"""Labels from a known target: y = f⋆(x) + noise·ξ, with ξ ~ N(0, 1)."""
+"""Labels from a known target: y = f⋆(x) + noise·Z, or the sign of that."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated
 
-import numpy as np
 import torch
-from annotated_types import Ge, Le
-from numpy.typing import NDArray
+from annotated_types import Ge, Lt
 from torch import Tensor
 
+from risksweep_workers.distributions.base import Distribution, Estimate, Population, Rows
 from risksweep_workers.distributions.gaussian import GaussianIndex
-from risksweep_workers.functions import LINKS, Identity, Link
-from risksweep_workers.settings import Count, NonNegative, OneOf
-from risksweep_workers.streams import Purpose, Streams, stream
+from risksweep_workers.distributions.inputs import INPUTS, Gaussian, Inputs
+from risksweep_workers.distributions.labels import Additive, Categorical
+from risksweep_workers.distributions.targets import (
+    TARGETS,
+    LinearTarget,
+    Ridges,
+    SingleIndex,
+    Target,
+)
+from risksweep_workers.losses import Score, Scores, decode
+from risksweep_workers.settings import NonNegative, OneOf
+from risksweep_workers.streams import Streams
 
 
 @dataclass(frozen=True)
-class Gaussian:
-    """Independent centred coordinates, the j-th of variance j^(−spectrum)."""
-
-    spectrum: Annotated[float, Ge(0), Le(20)] = 0.0
-
-    def sd(self, d: int) -> NDArray[np.float64]:
-        return np.arange(1.0, d + 1) ** (-self.spectrum / 2)
+class Real:
+    """The label is the noisy target."""
 
 
 @dataclass(frozen=True)
-class Target(ABC):
-    """A function of one direction: amplitude·link(z), where z is ⟨w,x⟩ standardised."""
+class Sign:
+    """The label is the sign of the noisy target, flipped with chance `flip`."""
 
-    link: ClassVar[Link]
-
-    @abstractmethod
-    def amplitude(self, index_sd: float) -> float:
-        """The amplitude, given the standard deviation of ⟨w,x⟩."""
-
-
-class LinearTarget(Target):
-    """⟨w,x⟩."""
-
-    link = Identity()
-
-    def amplitude(self, index_sd: float) -> float:
-        return index_sd
-
-
-@dataclass(frozen=True)
-class SingleIndex(Target):
-    """link(⟨w,x⟩ / sd⟨w,x⟩)."""
-
-    link: Annotated[Link, OneOf(LINKS, "tanh")]  # type: ignore[misc]
-
-    def amplitude(self, index_sd: float) -> float:
-        return 1.0
-
-
-INPUTS = {"gaussian": Gaussian}
-TARGETS: dict[str, type[Target]] = {"linear": LinearTarget, "single_index": SingleIndex}
+    flip: Annotated[float, Ge(0), Lt(0.5)] = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Teacher:
-    d: Count
-    inputs: Annotated[Gaussian, OneOf(INPUTS, "gaussian")]
+class Teacher(Distribution):
+    inputs: Annotated[Inputs, OneOf(INPUTS, "gaussian")]
     target: Annotated[Target, OneOf(TARGETS, "linear")]
-    weights: Literal["flat", "decaying", "random"] = "flat"
-    signal: Annotated[float, Ge(-1e100), Le(1e100)] = 1.0
     noise: NonNegative = 0.0
+    labels: Annotated[Real | Sign, OneOf({"real": Real, "sign": Sign}, "real")]
 
-    def population(self, device: torch.device) -> GaussianIndex:
-        """The law of (x, f⋆(x)), on a device."""
-        sd = self.inputs.sd(self.d)
-        index = sd * self._w
-        index_sd = float(np.linalg.norm(index))
-        return GaussianIndex(
-            sd=torch.from_numpy(sd).to(device),
-            direction=torch.from_numpy(index / index_sd).to(device),
-            amplitude=self.signal * self.target.amplitude(index_sd),
-            link=self.target.link,
-        )
+    @property
+    def n_classes(self) -> int:
+        return 2 if isinstance(self.labels, Sign) else 0
 
-    def sample(
-        self, population: GaussianIndex, seeds: Sequence[int], n: int
-    ) -> tuple[Annotated[Tensor, "seed n d"], Annotated[Tensor, "seed n"]]:
-        """Draw each seed's first n training rows."""
-        x, target = population.draw(Streams(seeds, Purpose.INPUTS, population.device), n)
-        noise = Streams(seeds, Purpose.NOISE, population.device).normal(n)
-        return x, target + self.noise * noise
+    @property
+    def noiseless(self) -> bool:
+        return self.noise == 0 and self.labels in (Real(), Sign())
 
-    @cached_property
-    def _w(self) -> NDArray[np.float64]:
-        """The target's unit vector. It belongs to the distribution, so no seed changes it."""
-        w = np.ones(self.d)
-        if self.weights == "decaying":
-            w /= np.arange(1, self.d + 1)
-        elif self.weights == "random":
-            w = stream(0, Purpose.TEACHER).standard_normal(self.d)
-        return np.asarray(w / np.linalg.norm(w))
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return self.inputs.bounds(self.d)
+
+    @property
+    def integrable(self) -> bool:
+        index = isinstance(self.target, LinearTarget | SingleIndex)
+        return isinstance(self.inputs, Gaussian) and index and not self.n_classes
+
+    def population(self, device: torch.device) -> "Taught":
+        return Taught(self, device)
+
+
+class Taught(Population):
+    def __init__(self, data: Teacher, device: torch.device) -> None:
+        super().__init__(data.d, Categorical() if data.n_classes else Additive(data.noise), device)
+        self.data = data
+        self.target = data.target.function(data.inputs, data.d, device)
+        if data.integrable:
+            assert isinstance(self.target, Ridges)
+            sd = torch.from_numpy(data.inputs.sd(data.d)).to(device)
+            index = self.target.inner[0] * sd
+            length = float(torch.linalg.vector_norm(index))
+            amplitude = data.target.signal * (length if type(data.target) is LinearTarget else 1)
+            self.gaussian = GaussianIndex(sd, index / length, amplitude, self.target.link)
+
+    def inputs(self, streams: Streams, rows: int) -> Rows:
+        return self.data.inputs.draw(streams, rows, self.d)
+
+    def truth(self, x: Tensor) -> Scores:
+        target = self.target(x).unsqueeze(-2)
+        if isinstance(self.data.labels, Sign):
+            return (1 - 2 * self.data.labels.flip) * decode(target)
+        return target
+
+    def bayes_risk(self, score: Score) -> Estimate:
+        if isinstance(self.data.labels, Sign):
+            flip = self.data.labels.flip
+            y = self.zeros(1, 1) + 1
+            best = score.bayes_score((1 - 2 * flip) * y)
+            return Estimate(float((1 - flip) * score.value(best, y) + flip * score.value(best, -y)))
+        return Estimate(self.data.noise**2 / 2)

@@ -1,56 +1,123 @@
-"""What all models that are linear in θ share: f(x) = ⟨θ, φ(x)⟩."""
+"""What all models that are linear in θ share: f(x) = ⟨θ, φ(x)⟩.
+
+θ holds each feature's weights on all outputs together, so a prefix of it is a smaller class.
+"""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 
-from risksweep_workers.distributions.gaussian import GaussianIndex
+from risksweep_workers.cost import Cost
+from risksweep_workers.distributions.base import Distribution, Measure, Population, Rows, Sample
 from risksweep_workers.linalg import matmul
-from risksweep_workers.losses import Loss
-from risksweep_workers.models.base import Family, Gradient, Model, Thetas
+from risksweep_workers.losses import Loss, Score, Scores
+from risksweep_workers.models import best_features
+from risksweep_workers.models.base import (
+    Best,
+    Gradient,
+    IfOffCentre,
+    Model,
+    PerJob,
+    Predictions,
+    Shape,
+    Thetas,
+    Trainable,
+    squared_distance,
+)
+from risksweep_workers.settings import Count
+
+
+class Moments(NamedTuple):
+    gram: Annotated[Tensor, "seed p p"]  # E φφᵀ
+    cross: Annotated[Tensor, "seed p"]  # E φ·truth
+    power: float  # E truth²
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureModel(Model):
+    """m features, after a constant one if there is an `intercept`."""
+
+    m: Count
+    intercept: IfOffCentre
+
     linear_in_theta = True
-    nested = True
-
-    def n_params(self, d: int) -> int:
-        return self.m + self.intercept
-
-    def width(self, d: int) -> int:
-        return self.n_params(d)
-
-
-class Features(Family):
-    def __init__(self, model: Model, population: GaussianIndex, seeds: Sequence[int]) -> None:
-        super().__init__(population, seeds)
-        self.intercept = model.intercept
 
     @abstractmethod
-    def features(self, x: Annotated[Tensor, "seed n d"]) -> Annotated[Tensor, "seed n m"]: ...
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Features": ...
 
-    def lift(self, x: Tensor) -> Tensor:
+    def width(self, shape: Shape) -> int:
+        return self.m + self.intercept
+
+    def size(self, shape: Shape) -> int:
+        return self.width(shape) * shape.outputs
+
+    def intercepts(self, shape: Shape) -> int:
+        return self.intercept * shape.outputs
+
+    def lineage(self) -> Hashable:
+        return replace(self, m=1)
+
+    def has_moments(self, data: Distribution) -> bool:
+        """Whether its family's `moments` are known exactly."""
+        return False
+
+    def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:
+        return best_features.cost(self, shape, data, score)
+
+
+class Features(Trainable):
+    def __init__(
+        self, population: Population, seeds: Sequence[int], outputs: int, intercept: bool
+    ) -> None:
+        super().__init__(population, seeds, outputs)
+        self.intercept = intercept
+
+    @abstractmethod
+    def features(self, x: Rows) -> Annotated[Tensor, "seed n m"]:
+        """φ(x), without the intercept's constant. x may have one seed, which then serves all."""
+
+    @cached_property
+    def moments(self) -> Moments | None:
+        """Exact moments of the lifted rows, or of as many leading columns as is affordable."""
+        return None
+
+    def lift(self, x: Rows) -> Tensor:
         return after_ones(self.features(x)) if self.intercept else self.features(x)
 
-    def predict(self, lifted: Tensor, theta: Thetas) -> Tensor:
-        return matmul(theta, lifted[..., : theta.shape[-1]].mT)
+    def weights(self, theta: Annotated[Tensor, "... p"]) -> Annotated[Tensor, "... output width"]:
+        return torch.unflatten(theta, -1, (-1, self.outputs)).mT
 
-    def start(self, n_params: int) -> Tensor:
-        return self.population.sd.new_zeros(len(self.seeds), n_params)
+    def predict(self, lifted: Tensor, theta: Thetas) -> Predictions:
+        rows = self.weights(theta).flatten(1, 2)
+        return torch.unflatten(
+            matmul(rows, lifted[..., : rows.shape[-1]].mT), 1, (-1, self.outputs)
+        )
+
+    def start(self, size: int) -> Tensor:
+        return self.population.zeros(len(self.seeds), size)
 
     def gradient(self, theta: Tensor, loss: Loss, out: Tensor) -> Gradient:
-        row, d_row = theta.unsqueeze(-2), out.unsqueeze(-2)
+        weights, d_weights = self.weights(theta), self.weights(out)
 
-        def write(lifted: Tensor, y: Tensor) -> None:
-            matmul(loss.gradient(matmul(row, lifted.mT), y.unsqueeze(-2)), lifted, d_row)
+        def write(lifted: Tensor, y: Scores) -> None:
+            matmul(loss.gradient(matmul(weights, lifted.mT), y), lifted, d_weights)
 
         return write
 
+    def expected(self, theta: Thetas, measure: Measure) -> PerJob:
+        assert self.moments
+        p, (gram, cross, power) = theta.shape[-1], self.moments
+        return squared_distance(gram[:, :p, :p], cross[:, :p], power, theta) / 2
+
+    def best(self, models: Sequence[Model], score: Score) -> Best:
+        shape = Shape(0, self.population.d, self.outputs)
+        return best_features.best(self, [model.width(shape) for model in models], score)
+
 
 def after_ones(columns: Annotated[Tensor, "... k"]) -> Annotated[Tensor, "... 1+k"]:
-    return torch.cat([torch.ones_like(columns[..., :1]), columns], dim=-1)
+    return torch.cat([columns.new_ones(*columns.shape[:-1], 1), columns], dim=-1)

@@ -5,209 +5,167 @@ approximation = R(θ̄) − R⋆
 estimation    = R(θ̂) − R(θ̄) = statistical + algorithmic
 algorithmic   = R̂(θ̂) − R̂(θ̄)
 optimisation  = F(θ̂) − inf F, for a convex objective F = R̂ + lam·penalty
+
+Risks are in the cell's score, and F is in its training loss.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch.nn.functional import pad
 
 from risksweep_workers.cell import Cell
-from risksweep_workers.columns import COLUMNS, Method, Status
-from risksweep_workers.cost import CALL, ELEMENT, Cost
+from risksweep_workers.columns import Method
+from risksweep_workers.cost import Cost
+from risksweep_workers.distributions.base import Estimate
 from risksweep_workers.grouping import positions
-from risksweep_workers.models.base import Reference, Thetas
-from risksweep_workers.risk.population import Excess, PerJob, excess_cost, excess_risk
-from risksweep_workers.solvers.base import Fit
+from risksweep_workers.models.base import Best, PerJob, Reference, References
+from risksweep_workers.risk.scorecard import Measured, Places, Scorecard
 from risksweep_workers.solvers.exact import Exact
-from risksweep_workers.trial import Trial, prediction_seconds, widest
+from risksweep_workers.trial import Trial, widest
 
 Metrics = dict[str, PerJob]
 
-# For a diverged job these are +inf, and the differences below them have no value.
-INFINITE = ("train_risk", "risk", "excess", "estimation", "algorithmic", "optimisation", "norm")
-UNDEFINED = ("gap", "statistical", "risk_method", "risk_se", "estimation_se")
+# A fit has beaten the reference if it is lower by this many standard errors, and beyond rounding.
+BEATEN_BY = 3
 
 
-class BestInClass(NamedTuple):
-    """Each job's θ̄."""
+class BestInClass:
+    """Each job's θ̄, queued once per class."""
 
-    places: Tensor  # on the scorecard
-    bound: PerJob  # true where θ̄ may fall short of the infimum
-    train_risk: PerJob
+    def __init__(self, card: Scorecard, cells: Sequence[Cell], references: References) -> None:
+        trial = card.trial
+        classes = positions(cell.model for cell in cells).values()
+        firsts = [cells[jobs[0]] for jobs in classes]
+        best = _find(trial, firsts, references)
+        # A function's exact excess is a fact about the class, which sampling would only blur.
+        known = best.excess if cells[0].closed_form or best.function else None
+        which = _spread(list(classes), len(cells))
+        self.places = card.add(best.theta, firsts, [known], best.function)[which]
+        self.method = best.method[:, which]
 
+        if best.function:
+            losses = trial.score.value(best.function(trial.x), trial.y).cumsum(-1)
+            n = torch.tensor([cell.n for cell in cells], device=trial.device)
+            self.train_risk = losses[:, n - 1] / n
+            return
+        pairs = list(positions((cell.n, cell.model) for cell in cells).values())
+        theta = pad(best.theta, (0, trial.size - best.theta.shape[-1]))
+        theta, some = theta[:, [which[jobs[0]] for jobs in pairs]], [cells[j[0]] for j in pairs]
+        risks = trial.train_risks(theta, some, trial.score)[trial.score]
+        self.train_risk = risks[:, _spread(pairs, len(cells))]
 
-class Minimisers(NamedTuple):
-    """Each job's exact minimiser of F."""
-
-    places: Tensor  # on the scorecard
-    objective: PerJob  # inf F, or NaN if F is not convex
-
-
-class Scorecard:
-    """Predictors queued for one joint evaluation, so that they share K or the test set."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.thetas: list[Thetas] = []
-        self.known: list[PerJob] = []
-        self.cells: list[Cell] = []
-
-    def add(self, theta: Thetas, cells: Sequence[Cell], known: PerJob | None = None) -> Tensor:
-        """Queue predictors, with any excess risks that need no evaluation; return their places."""
-        width = self.trial.model.n_params(self.trial.data.d)
-        self.thetas.append(torch.nn.functional.pad(theta, (0, width - theta.shape[-1])))
-        self.known.append(theta.new_full(theta.shape[:2], torch.nan) if known is None else known)
-        self.cells += cells
-        return torch.arange(len(self.cells) - len(cells), len(self.cells), device=theta.device)
-
-    def evaluate(self, jobs: Tensor, baselines: Tensor) -> Excess:
-        baseline = torch.arange(len(self.cells), device=jobs.device)
-        baseline[jobs] = baselines
-        theta, known = torch.cat(self.thetas, dim=1), torch.cat(self.known, dim=1)
-        return excess_risk(self.trial, theta, self.cells, known, baseline)
-
-
-def assess(
-    trial: Trial, cells: Sequence[Cell], fit: Fit, decompose: bool, reference: Reference | None
-) -> Metrics:
-    """Return every numeric column, in float64, with NaN for null."""
-    train_risk = trial.train_risk(fit.theta, cells)
-    objective = train_risk + trial.penalty_term(fit.theta, cells)
-    diverged = fit.diverged(objective)
-    bayes_risk = trial.loss.bayes_risk(trial.data.noise)
-
-    card = Scorecard(trial)
-    known = torch.full_like(objective, torch.nan).masked_fill_(diverged, torch.inf)
-    own = card.add(fit.theta, cells, known)
-    if decompose:
-        best = _queue_best(card, cells, reference)
-        erm = _queue_minimisers(card, cells, own, objective)
-        excess = card.evaluate(own, best.places)
-        columns = _against_best(excess, own, best, bayes_risk, train_risk)
-        columns |= _against_minimisers(excess, erm, bayes_risk, objective)
-    else:
-        excess, columns = card.evaluate(own, own), {}
-
-    risk, method, se = _risk(excess, own, bayes_risk)
-    if not (diverged | risk.isfinite()).all():
-        raise OverflowError("the risk is too large for float64")
-    columns |= fit.columns | {
-        "status": torch.where(diverged, Status.diverged, Status.ok).double(),
-        "train_risk": train_risk,
-        "risk": risk,
-        "risk_method": method,
-        "risk_se": se,
-        "bayes_risk": torch.full_like(risk, bayes_risk),
-        "excess": excess.value[:, own],
-        "gap": risk - train_risk,
-        "norm": torch.linalg.vector_norm(trial.penalised(fit.theta, cells), dim=-1),
-    }
-    return _blanked(columns, diverged)
+    def columns(
+        self, excess: Measured, own: Places, bayes: Estimate, train_risk: PerJob
+    ) -> Metrics:
+        risk, method, se = risks_at(excess, self.places, bayes)
+        approximation = excess.value[:, self.places]
+        # A difference of excess risks, since adding R⋆ first would round small terms away.
+        estimation, estimation_se = (
+            excess.value[:, own] - approximation,
+            excess.difference_se[:, own],
+        )
+        algorithmic = train_risk - self.train_risk
+        bound = self.method == Method.upper_bound
+        beaten = bound & (estimation < -BEATEN_BY * estimation_se - 1e-6 * approximation.abs())
+        columns = {
+            "best_risk": risk,
+            "best_se": se,
+            "best_beaten": beaten.double(),
+            "approximation": approximation,
+            "estimation": estimation,
+            "estimation_se": estimation_se,
+            "algorithmic": algorithmic,
+            "statistical": estimation - algorithmic,
+        }
+        unknown = self.method == Method.unknown
+        columns = {name: values.masked_fill(unknown, torch.nan) for name, values in columns.items()}
+        return columns | {"best_method": torch.maximum(method, self.method)}
 
 
-def assessment_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
-    model, d = widest(cells), cells[0].data.d
-    scored = list(cells)
-    cost = Cost((100 + 15 * len({cell.n for cell in cells})) * CALL)
-    if decompose:
-        minimised = [cells[job] for job in _lacking_minimiser(cells)]
-        scored += [*{cell.n_params: cell for cell in cells}.values(), *minimised]
-        cost += cost + model.best_cost(d) + (Exact().cost(minimised) if minimised else Cost())
-    values = len(scored) * (model.n_params(d) + 2 * len(COLUMNS))
-    rows = (1 + decompose) * sum(cell.n for cell in cells)
-    seconds = rows * prediction_seconds(model, d) + 10 * values * ELEMENT
-    return (
-        cost + Cost(per_seed=seconds, kept=24 * values, scratch=16 * values) + excess_cost(scored)
-    )
+class Minimisers:
+    """Each convex job's exact minimiser of F, queued unless its own solver finds it."""
 
-
-def _queue_best(card: Scorecard, cells: Sequence[Cell], reference: Reference | None) -> BestInClass:
-    """Queue θ̄ once per class, and find R̂(θ̄) once per class and n."""
-    trial = card.trial
-    classes = {cell.n_params: cell for cell in cells}
-    best = trial.family.best(list(classes), reference)
-    known = None
-    if best.excess is not None and cells[0].closed_form:
-        known = best.theta.new_full(best.bound.shape, best.excess)
-    places = card.add(best.theta, list(classes.values()), known)
-
-    order = {size: index for index, size in enumerate(classes)}
-    which = [order[cell.n_params] for cell in cells]
-    pairs = list(positions((cell.n, cell.n_params) for cell in cells).values())
-    firsts = [jobs[0] for jobs in pairs]
-    risks = trial.train_risk(best.theta[:, [which[j] for j in firsts]], [cells[j] for j in firsts])
-    spread = {job: index for index, jobs in enumerate(pairs) for job in jobs}
-    train_risk = risks[:, [spread[job] for job in range(len(cells))]]
-    return BestInClass(places[which], best.bound[:, which], train_risk)
-
-
-def _queue_minimisers(
-    card: Scorecard, cells: Sequence[Cell], own: Tensor, objective: PerJob
-) -> Minimisers:
-    """Queue the exact minimisers of the convex jobs whose solvers do not find them."""
-    trial, places = card.trial, own.clone()
-    minimises = torch.tensor([cell.solver.minimises for cell in cells], device=own.device)
-    least = torch.where(minimises, objective, torch.nan)
-    if jobs := _lacking_minimiser(cells):
+    def __init__(
+        self, card: Scorecard, cells: Sequence[Cell], own: Places, objective: PerJob
+    ) -> None:
+        trial, self.places, self.found = card.trial, own.clone(), {}
+        minimises = torch.tensor([cell.solver.minimises for cell in cells], device=own.device)
+        self.least = torch.where(minimises, objective, torch.nan)
+        if not (jobs := lacking_minimiser(cells)):
+            return
         these = [cells[job] for job in jobs]
-        theta = Exact().solve(trial, these).theta
-        places[jobs] = card.add(theta, these)
-        least[:, jobs] = trial.train_risk(theta, these) + trial.penalty_term(theta, these)
-    return Minimisers(places, least)
+        fit = Exact().solve(trial, these)
+        least, known = trial.objective(fit.theta, these), None
+        if fit.unbounded is not None:
+            least = least.masked_fill(fit.unbounded, 0)
+            known = unbounded_excess(trial, fit.unbounded)
+        if "converged" in fit.columns:
+            least = least.masked_fill(fit.columns["converged"] == 0, torch.nan)
+        self.places[jobs], self.least[:, jobs] = card.add(fit.theta, these, [known]), least
+        if "separable" in fit.columns:
+            self.found["separable"] = torch.full_like(objective, torch.nan)
+            self.found["separable"][:, jobs] = fit.columns["separable"].double()
+
+    def columns(self, excess: Measured, bayes: Estimate, objective: PerJob) -> Metrics:
+        risk, method, se = (
+            column.masked_fill(self.least.isnan(), torch.nan)
+            for column in risks_at(excess, self.places, bayes)
+        )
+        optimisation = objective - self.least
+        return {"erm_risk": risk, "erm_method": method, "erm_se": se, "optimisation": optimisation}
 
 
-def _risk(excess: Excess, places: Tensor, bayes_risk: float) -> tuple[PerJob, PerJob, PerJob]:
+def risks_at(excess: Measured, places: Places, bayes: Estimate) -> tuple[PerJob, PerJob, PerJob]:
     """The risks of these predictors, how they are known, and their standard errors."""
-    method = torch.where(excess.sampled[:, places], Method.sampled, Method.exact).double()
-    return bayes_risk + excess.value[:, places], method, excess.se[:, places]
+    sampled = excess.sampled[:, places] | (bayes.se > 0)
+    method = torch.where(sampled, Method.sampled, Method.exact).double()
+    se = excess.se[:, places]
+    return bayes.value + excess.value[:, places], method, se.hypot(se.new_tensor(bayes.se))
 
 
-def _against_best(
-    excess: Excess, own: Tensor, best: BestInClass, bayes_risk: float, train_risk: PerJob
-) -> Metrics:
-    risk, method, se = _risk(excess, best.places, bayes_risk)
-    approximation = excess.value[:, best.places]
-    # A difference of excess risks, since adding R⋆ first would round small terms away.
-    estimation = excess.value[:, own] - approximation
-    algorithmic = train_risk - best.train_risk
-    return {
-        "best_risk": risk,
-        "best_method": method.masked_fill_(best.bound, Method.upper_bound),
-        "best_se": se,
-        "approximation": approximation,
-        "estimation": estimation,
-        "estimation_se": excess.difference_se[:, own],
-        "algorithmic": algorithmic,
-        "statistical": estimation - algorithmic,
-    }
+def unbounded_excess(trial: Trial, unbounded: PerJob) -> PerJob:
+    """Along a direction to infinity only a score that ignores scale stays finite: NaN, or +inf."""
+    excess = torch.full_like(unbounded, torch.nan, dtype=torch.float64)
+    return excess if trial.score.scale_free else excess.masked_fill_(unbounded, torch.inf)
 
 
-def _against_minimisers(
-    excess: Excess, erm: Minimisers, bayes_risk: float, objective: PerJob
-) -> Metrics:
-    risk, method, se = (
-        column.masked_fill_(erm.objective.isnan(), torch.nan)
-        for column in _risk(excess, erm.places, bayes_risk)
-    )
-    optimisation = objective - erm.objective
-    return {"erm_risk": risk, "erm_method": method, "erm_se": se, "optimisation": optimisation}
-
-
-def _blanked(columns: Metrics, diverged: PerJob) -> Metrics:
-    """Replace what was measured on weights that have blown up."""
-    for name in columns.keys() & {*INFINITE, *UNDEFINED}:
-        # Without a minimiser there is no optimisation error, not even an infinite one.
-        lost = diverged & ~columns["erm_risk"].isnan() if name == "optimisation" else diverged
-        value = torch.inf if name in INFINITE else torch.nan
-        columns[name] = columns[name].masked_fill(lost, value)
-    return columns
-
-
-def _lacking_minimiser(cells: Sequence[Cell]) -> list[int]:
+def lacking_minimiser(cells: Sequence[Cell]) -> list[int]:
     return [
         job
         for job, cell in enumerate(cells)
         if not cell.solver.minimises and not Exact().obstacle(cell)
     ]
+
+
+def decomposition_cost(cells: Sequence[Cell]) -> Cost:
+    cell, minimised = widest(cells), [cells[job] for job in lacking_minimiser(cells)]
+    best = Cost() if cell.search else cell.model.best_cost(cell.shape, cell.data, cell.score)
+    return best + (Exact().cost(minimised) if minimised else Cost())
+
+
+def _find(trial: Trial, cells: Sequence[Cell], references: References) -> Best:
+    """θ̄ for each cell's class: from its search if it has one, else from the family."""
+    own = [job for job, cell in enumerate(cells) if not cell.search]
+    found = trial.family.best([cells[job].model for job in own], trial.score) if own else None
+    if found and len(own) == len(cells):
+        return found
+
+    theta = trial.population.zeros(len(trial.seeds), len(cells), trial.size)
+    method, excess = torch.zeros_like(theta[..., 0]), torch.full_like(theta[..., 0], torch.nan)
+    if found:
+        theta[:, own, : found.theta.shape[-1]], method[:, own] = found.theta, found.method
+        excess[:, own] = torch.nan if found.excess is None else found.excess
+    for job, cell in enumerate(cells):
+        if cell.search:
+            reference: Reference = references[cell.search]
+            theta[:, job, : len(reference.theta)] = theta.new_tensor(reference.theta)
+            method[:, job] = reference.method
+            excess[:, job] = torch.nan if reference.excess is None else reference.excess
+    return Best(theta, method, excess)
+
+
+def _spread(groups: list[list[int]], jobs: int) -> list[int]:
+    """The group of each job."""
+    group_of = {job: index for index, group in enumerate(groups) for job in group}
+    return [group_of[job] for job in range(jobs)]

@@ -23,6 +23,8 @@ class Fit:
     # An objective above this is a blow-up. None, or NaN, where the solver cannot diverge.
     ceiling: Annotated[Tensor, "seed job"] | None = None
     columns: dict[str, Annotated[Tensor, "seed job"]] = field(default_factory=dict)
+    # True where the infimum lies at infinity, and θ is the direction in which it is approached.
+    unbounded: Annotated[Tensor, "seed job"] | None = None
 
     def diverged(self, objective: Annotated[Tensor, "seed job"]) -> Annotated[Tensor, "seed job"]:
         if self.ceiling is None:

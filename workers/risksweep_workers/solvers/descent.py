@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 Steps = Annotated[int, Ge(0), Le(10**9)]
 Rates = Annotated[Tensor, "seed job"]
-Minibatch = tuple[Annotated[Tensor, "run seed batch width"], Annotated[Tensor, "run seed batch"]]
+Minibatch = tuple[
+    Annotated[Tensor, "run seed batch width"], Annotated[Tensor, "run seed output batch"]
+]
 
 # A run has diverged when its objective is this many times its first, and the zero predictor's.
 BLOW_UP = 1e3
@@ -70,8 +72,8 @@ class Descent(Solver):
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
         first, runs = cells[0], _runs(cells)
-        model, p, batch = first.model, first.n_params, self.batch_size(first)
-        width, lengths = model.width(first.data.d), [length_of(cells[run[-1]]) for run in runs]
+        model, p, batch = first.model, first.size, self.batch_size(first)
+        width, lengths = model.width(first.shape), [length_of(cells[run[-1]]) for run in runs]
         elements = 2 * p + batch * (width + 4 * model.units)
         step = (4 * batch * p * FLOP + elements * ELEMENT / 2) * _itemsize(first) / 8 + 2e-7
         calls = 6 if model.linear_in_theta else 12
@@ -80,12 +82,12 @@ class Descent(Solver):
 
     def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
         lr = self._rates(trial, cells)
-        start = trial.family.start(cells[0].n_params)[:, None]
+        start = trial.trainable.start(cells[0].size)[:, None]
         ceiling = torch.empty_like(lr)
         for (n, _), jobs in positions((cell.n, cell.lam) for cell in cells).items():
             cell = [cells[jobs[0]]]
-            first = trial.train_risk(start, cell) + trial.penalty_term(start, cell)
-            y = trial.y[:, :n]
+            first = trial.objective(start, cell)
+            y = trial.y[..., :n]
             idle = trial.loss.value(torch.zeros_like(y), y).mean(-1, keepdim=True)
             ceiling[:, jobs] = BLOW_UP * torch.maximum(first, idle)
 
@@ -93,14 +95,14 @@ class Descent(Solver):
         seen = steps * self.batch_size(cells[0])
         columns = {"lr_chosen": lr, "time": lr * steps, "samples_seen": seen.expand_as(lr)}
         theta = self.train(trial, cells, lr, start)
-        theta[..., trial.model.intercept :] *= cells[0].model.gain
+        theta[..., trial.intercepts :] *= cells[0].model.gain
         return Fit(theta, ceiling, columns)
 
     def train(self, trial: Trial, cells: Sequence["Cell"], lr: Rates, start: Thetas) -> Thetas:
         """Return θ at each cell's last step."""
         dtype, runs = getattr(torch, cells[0].dtype), _runs(cells)
         n = max(cell.n for cell in cells)
-        lifted, y = design(trial, cells[0], n).to(dtype).contiguous(), trial.y[:, :n].to(dtype)
+        lifted, y = design(trial, cells[0], n).to(dtype).contiguous(), trial.y[..., :n].to(dtype)
         out = start.new_empty(len(trial.seeds), len(cells), start.shape[-1])
 
         room = len(runs) * len(trial.seeds)
@@ -138,8 +140,8 @@ class Descent(Solver):
         # The family sums over the batch, so the penalty is scaled to match.
         lam = theta.new_tensor([cell.lam * size for cell in cells])[:, None, None]
         penalised = any(cell.lam for cell in cells)
-        weights, d_weights = (t[..., trial.model.intercept :] for t in (theta, gradient))
-        differentiate = trial.family.gradient(theta, trial.loss, gradient)
+        weights, d_weights = (t[..., trial.intercepts :] for t in (theta, gradient))
+        differentiate = trial.trainable.gradient(theta, trial.loss, gradient)
         for lifted, y in batches:
             if y.shape[0] > runs:
                 lifted, y = lifted[:runs], y[:runs]
@@ -153,7 +155,9 @@ class Descent(Solver):
         rates = trial.column([_descent(cell).lr or 0 for cell in cells]).repeat(len(trial.seeds), 1)
         for n, jobs in positions(0 if _descent(c).lr else c.n for c in cells).items():
             if n:
-                curvature = trial.loss.curvature * self.smoothness(design(trial, cells[0], n))
+                curvature = (trial.loss.curvature or 1) * self.smoothness(
+                    design(trial, cells[0], n)
+                )
                 limit = curvature[:, None] + trial.column([cells[job].lam for job in jobs])
                 # Where every feature is zero nothing moves, and any rate will do.
                 rates[:, jobs] = torch.where(limit > 0, 1 / limit, 1)
@@ -162,10 +166,10 @@ class Descent(Solver):
 
 def design(trial: Trial, cell: "Cell", n: int) -> Annotated[Tensor, "seed n width"]:
     """The first n lifted rows as the cell's own model sees them, gain included."""
-    lifted = trial.lifted[:, :n, : cell.model.width(cell.data.d)]
+    lifted = trial.lifted[:, :n, : cell.model.width(cell.shape)]
     if cell.model.gain != 1:
         lifted = lifted.clone()
-        lifted[..., cell.model.intercept :] *= cell.model.gain
+        lifted[..., bool(trial.intercepts) :] *= cell.model.gain
     return lifted
 
 
@@ -197,8 +201,8 @@ def _itemsize(cell: "Cell") -> int:
 
 def _run_bytes(cell: "Cell") -> int:
     """The memory that one run touches in a step."""
-    row = cell.model.width(cell.data.d) + 2 * cell.model.units
-    return _itemsize(cell) * (2 * cell.n_params + _descent(cell).batch_size(cell) * row)
+    row = cell.model.width(cell.shape) + 2 * cell.model.units
+    return _itemsize(cell) * (2 * cell.size + _descent(cell).batch_size(cell) * row)
 
 
 def _even_slices(count: int, most: int) -> list[slice]:

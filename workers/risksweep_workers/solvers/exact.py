@@ -9,6 +9,7 @@ from torch import Tensor
 
 from risksweep_workers.cost import Cost
 from risksweep_workers.grouping import positions
+from risksweep_workers.models.base import Rule
 from risksweep_workers.settings import Refusal, Value
 from risksweep_workers.solvers.base import Fit, Solver
 from risksweep_workers.solvers.least_squares import Problem, least_squares, least_squares_cost
@@ -32,6 +33,8 @@ class Exact(Solver):
 
     def obstacle(self, cell: "Cell") -> str | None:
         """What keeps this cell's objective from being minimised exactly."""
+        if cell.model.rule:
+            return None
         if not cell.model.linear_in_theta:
             return f"the {cell.settings['model']} model, whose objective is not convex"
         if not cell.loss.quadratic:
@@ -46,18 +49,25 @@ class Exact(Solver):
         For Gaussian features, moment q of the least-norm risk is finite only if
         q < (|n_params − n| + 1) / 2, unless the labels are an exact function of the features.
         """
-        gap = abs(cell.n_params - cell.n)
-        if cell.lam > 0 or gap > 3 or (cell.data.noise == 0 and cell.model.contains(cell.data)):
+        if cell.model.rule or cell.model.adapts or not cell.loss.quadratic:
+            return {}
+        gap = abs(cell.model.width(cell.shape) - cell.n)
+        if cell.lam > 0 or gap > 3 or (cell.data.noiseless and cell.model.contains(cell.data)):
             return {}
         return {"heavy_tail": "infinite_mean" if gap <= 1 else "infinite_variance"}
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
+        if cells[0].model.rule:
+            return Cost()
         return least_squares_cost(list(positions(map(_problem, cells))))
 
     def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+        if isinstance(trial.family, Rule):
+            theta, columns = trial.family.fit(cells)
+            return Fit(theta, columns=columns)
         problems = [_problem(cell) for cell in cells]
         distinct = {problem: index for index, problem in enumerate(dict.fromkeys(problems))}
-        design, y, intercept, centre = trial.lifted, trial.y, trial.model.intercept, None
+        design, y, intercept, centre = trial.lifted, trial.y[:, 0], trial.intercepts, None
         if intercept:
             centre = design[:, 0, 1:]
             design, y = _contrasts(design[..., 1:]), _contrasts(y[..., None])[..., 0]
@@ -70,14 +80,15 @@ class Exact(Solver):
             theta = torch.nn.functional.pad(theta, (1, 0))
             for n, jobs in positions(cell.n for cell in cells).items():
                 mean_row = trial.lifted[:, :n].mean(1, keepdim=True)
-                mean_score = trial.family.predict(mean_row, theta[:, jobs])[..., 0]
-                theta[:, jobs, 0] = trial.y[:, :n].mean(1, keepdim=True) - mean_score
+                mean_score = trial.family.predict(mean_row, theta[:, jobs])[..., 0, 0]
+                theta[:, jobs, 0] = trial.y[:, 0, :n].mean(1, keepdim=True) - mean_score
         return Fit(theta, columns={"rank": rank + intercept})
 
 
 def _problem(cell: "Cell") -> Problem:
-    model = cell.model
-    return Problem(cell.n - model.intercept, model.m, cell.n * cell.lam / model.gain**2)
+    model, intercept = cell.model, bool(cell.model.intercepts(cell.shape))
+    columns = model.width(cell.shape) - intercept
+    return Problem(cell.n - intercept, columns, cell.n * cell.lam / model.gain**2)
 
 
 def _contrasts(rows: Annotated[Tensor, "seed n k"]) -> Annotated[Tensor, "seed n-1 k"]:

@@ -57,7 +57,7 @@ class GradientDescent(Descent):
             return super().train(trial, cells, lr, start)
         n, lam = cells[0].n, trial.column([cell.lam for cell in cells])
         steps = trial.column([length_of(cell) for cell in cells])
-        return spectral_filter(design(trial, cells[0], n), trial.y[:, :n], lam, lr, steps)
+        return spectral_filter(design(trial, cells[0], n), trial.y[:, 0, :n], lam, lr, steps)
 
     def _filters(self, cells: Sequence["Cell"]) -> bool:
         """Whether one eigendecomposition gives every iterate, and sooner than taking the steps."""
@@ -68,7 +68,7 @@ class GradientDescent(Descent):
             and cell.penalty.quadratic
             and cell.dtype == "float64"
             # A penalty that spares the intercept does not commute with AᵀA.
-            and not (cell.model.intercept and any(cell.lam for cell in cells))
+            and not (cell.model.intercepts(cell.shape) and any(cell.lam for cell in cells))
             and _filter_cost(cells).per_seed < super().cost(cells).per_seed
         )
 
@@ -101,7 +101,7 @@ def spectral_filter(
 
 
 def _filter_cost(cells: Sequence["Cell"]) -> Cost:
-    n, p = cells[0].n, cells[0].n_params
+    n, p = cells[0].n, cells[0].size
     k = min(n, p)
     flops = n * p * k + 8 * k**3 + len(cells) * k * (2 * p + 2000)
     return Cost(60 * CALL, flops * FLOP + 3e-8 * k**2, 8 * len(cells) * p, 8 * (5 * k**2 + n * p))

@@ -61,13 +61,13 @@ class StochasticGradientDescent(Descent):
             for seed in trial.seeds[stack.seeds]
         ]
         first_row = held * np.arange(seeds)[:, None]
-        all_lifted, all_y = lifted.view(-1, width), y.reshape(-1)
+        all_lifted, all_y = lifted.view(-1, width), y.mT.reshape(seeds * held, -1)
         gathered = lifted.new_empty(*shape, width)
         flat = gathered.view(-1, width)
         while True:
             drawn = np.stack([next(order) for order in orders])
             drawn = drawn.reshape(len(sizes), seeds, steps, self.batch).transpose(2, 0, 1, 3)
             index = torch.from_numpy((drawn + first_row).take(which, axis=1)).to(trial.device)
-            for rows, labels in zip(index.flatten(1), all_y.take(index), strict=True):
+            for rows, labels in zip(index.flatten(1), all_y[index].mT, strict=True):
                 torch.index_select(all_lifted, 0, rows, out=flat)
                 yield gathered, labels

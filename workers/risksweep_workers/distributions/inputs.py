@@ -1,0 +1,75 @@
+"""The laws of a teacher's inputs."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+import torch
+from annotated_types import Ge, Le
+from numpy.typing import NDArray
+from torch import Tensor
+
+from risksweep_workers.streams import Streams
+
+
+@dataclass(frozen=True)
+class Inputs(ABC):
+    """Uncorrelated coordinates, each of this `mean`."""
+
+    mean: ClassVar[float] = 0.0
+
+    @abstractmethod
+    def sd(self, d: int) -> NDArray[np.float64]: ...
+
+    @abstractmethod
+    def draw(self, streams: Streams, rows: int, d: int) -> Annotated[Tensor, "seed rows d"]: ...
+
+    def bounds(self, d: int) -> tuple[float, float] | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Gaussian(Inputs):
+    """Independent centred coordinates, the j-th of variance j^(−spectrum)."""
+
+    spectrum: Annotated[float, Ge(0), Le(20)] = 0.0
+
+    def sd(self, d: int) -> NDArray[np.float64]:
+        return np.arange(1.0, d + 1) ** (-self.spectrum / 2)
+
+    def draw(self, streams: Streams, rows: int, d: int) -> Tensor:
+        return streams.normal(rows, d).mul_(torch.from_numpy(self.sd(d)).to(streams.device))
+
+
+class Uniform(Inputs):
+    """Uniform on [0, 1]^d."""
+
+    mean = 0.5
+
+    def sd(self, d: int) -> NDArray[np.float64]:
+        return np.full(d, 12**-0.5)
+
+    def draw(self, streams: Streams, rows: int, d: int) -> Tensor:
+        return streams.uniform(rows, d)
+
+    def bounds(self, d: int) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+class Sphere(Inputs):
+    """Uniform on the sphere of radius √d."""
+
+    def sd(self, d: int) -> NDArray[np.float64]:
+        return np.ones(d)
+
+    def draw(self, streams: Streams, rows: int, d: int) -> Tensor:
+        g = streams.normal(rows, d)
+        return g.mul_(math.sqrt(d) / torch.linalg.vector_norm(g, dim=-1, keepdim=True))
+
+    def bounds(self, d: int) -> tuple[float, float]:
+        return -math.sqrt(d), math.sqrt(d)
+
+
+INPUTS: dict[str, type[Inputs]] = {"gaussian": Gaussian, "uniform": Uniform, "sphere": Sphere}

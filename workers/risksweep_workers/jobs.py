@@ -1,0 +1,54 @@
+"""A stack of jobs from start to end: tune, fit, and measure."""
+
+from collections.abc import Sequence
+
+import torch
+
+from risksweep_workers.cell import Cell
+from risksweep_workers.cost import Cost
+from risksweep_workers.fitting import fit, fit_cost
+from risksweep_workers.models.base import References
+from risksweep_workers.risk.assessment import assess, assessment_cost
+from risksweep_workers.risk.decomposition import Metrics
+from risksweep_workers.risk.variance import Replicate, bias_and_variance
+from risksweep_workers.trial import Trial
+from risksweep_workers.tuning import choice_cost, choose
+
+
+def measure_jobs(
+    cells: Sequence[Cell],
+    seeds: Sequence[int],
+    device: torch.device,
+    references: References | None,
+) -> Metrics:
+    """Return every numeric column. Without `references` there is no decomposition."""
+    choice = choose(cells, seeds, device)
+    trial = Trial(choice.cells, seeds, device)
+    fitted = fit(trial, choice.cells)
+    measured = assess(trial, choice.cells, fitted, references)
+    columns = {name: choice.take(values) for name, values in measured.items()}
+    for name, values in choice.columns.items():
+        columns[name] = torch.where(values.isnan(), columns.get(name, values), values)
+
+    if cells[0].bias_variance:
+        first = Replicate(trial, choice.take(fitted.theta), columns["risk"].isinf())
+        columns |= bias_and_variance(first, _replicate(cells, trial), cells, columns["excess"])
+    return columns
+
+
+def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
+    candidates = [candidate for cell in cells for candidate in cell.candidates()]
+    fitting = choice_cost(cells) + fit_cost(candidates)
+    cost = fitting + assessment_cost(candidates, decompose)
+    return cost + fitting + assessment_cost(candidates, False) if cells[0].bias_variance else cost
+
+
+def _replicate(cells: Sequence[Cell], first: Trial) -> Replicate:
+    """Run the whole algorithm again, tuning included, on an independent sample."""
+    choice = choose(cells, first.seeds, first.device, replicate=True)
+    trial = Trial(choice.cells, first.seeds, first.device, replicate=True)
+    fitted = fit(trial, choice.cells)
+    lost = fitted.diverged(trial.objective(fitted.theta, choice.cells))
+    if fitted.unbounded is not None:
+        lost |= fitted.unbounded
+    return Replicate(trial, choice.take(fitted.theta), choice.take(lost))
