@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -46,6 +46,7 @@ class FeatureModel(Model):
     intercept: IfOffCentre
 
     linear_in_theta = True
+    random: ClassVar[bool] = False  # true if each seed draws features of its own
 
     @abstractmethod
     def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Features": ...

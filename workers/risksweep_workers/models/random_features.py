@@ -26,6 +26,8 @@ class RandomFeatures(FeatureModel):
     bias: IfOffCentre
     normalise: bool = False
 
+    random = True
+
     @property
     def integrable(self) -> bool:
         return isinstance(self.activation, GaussianActivation) and not self.bias
