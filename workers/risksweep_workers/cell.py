@@ -23,7 +23,7 @@ from risksweep_workers.settings import (
     Refusal,
     Tuned,
     Value,
-    changed,
+    build,
     flatten,
 )
 from risksweep_workers.solvers import SOLVERS
@@ -66,17 +66,18 @@ class Cell:
         found = {key: self.settings.get(key) for key in TUNABLE}
         return {key: values for key, values in found.items() if isinstance(values, tuple)}
 
+    @cached_property
     def candidates(self) -> list[Self]:
         """The cells that this one chooses among. Solvers see only these, which tune nothing."""
         if not self.tuned:
             return [self]
-        picks = product(*self.tuned.values())
-        return [changed(self, dict(zip(self.tuned, pick, strict=True))) for pick in picks]
+        picks = (zip(self.tuned, pick, strict=True) for pick in product(*self.tuned.values()))
+        return [build(type(self), self.settings | dict(pick)) for pick in picks]
 
     def trials(self) -> list[Self]:
         """The candidates, on the rows that are left beside the validation rows."""
         n = self.n - self.n // VALIDATION_SHARE
-        return [replace(cell, n=n) for cell in self.candidates()] if self.tuned else []
+        return [replace(cell, n=n) for cell in self.candidates] if self.tuned else []
 
     def canonical(self) -> Self:
         model = self.model.canonical(self.data)
@@ -104,13 +105,13 @@ class Cell:
 
     def derived(self) -> dict[str, Value]:
         """Columns that follow from the settings, whichever candidate is chosen."""
-        first, *others = (cell.solver.derived(cell) for cell in self.candidates())
+        first, *others = (cell.solver.derived(cell) for cell in self.candidates)
         agreed = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
         return agreed | {"n_params": self.model.n_params(self.shape)}
 
     def refusal(self) -> Refusal | None:
         """Why these parts cannot work together. A spec that asks for them is an error."""
-        return next((r for cell in self.candidates() for r in cell._refusals() if r), None)
+        return next((r for cell in self.candidates for r in cell._refusals() if r), None)
 
     def impossibility(self) -> Refusal | None:
         """Why these sizes have no meaning together. A grid drops such cells."""

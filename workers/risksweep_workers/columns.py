@@ -41,7 +41,7 @@ COLUMNS = {
     "train_risk": Column(metric=True),
     "risk": Column(metric=True),
     "risk_method": Column(Method),
-    "risk_se": Column(),
+    "risk_se": Column(metric=True),
     "bayes_risk": Column(metric=True),
     "bayes_se": Column(),
     "excess": Column(metric=True),

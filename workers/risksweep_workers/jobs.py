@@ -37,7 +37,7 @@ def measure_jobs(
 
 
 def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
-    candidates = [candidate for cell in cells for candidate in cell.candidates()]
+    candidates = [candidate for cell in cells for candidate in cell.candidates]
     fitting = choice_cost(cells) + fit_cost(candidates)
     cost = fitting + assessment_cost(candidates, decompose)
     return cost + fitting + assessment_cost(candidates, False) if cells[0].bias_variance else cost

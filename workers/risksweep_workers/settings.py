@@ -6,7 +6,7 @@ results. The markers below cover what a plain field cannot say.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -97,12 +97,10 @@ def flatten(part: object) -> dict[str, Value]:
     return flat
 
 
-def changed(part: Part, values: Mapping[str, Value]) -> Part:
-    """Return a copy of a dataclass with these settings, however deep they lie."""
-    owner: type = type(part)
-    updates = {
-        name: changed(getattr(part, name), values) if choice else values[key]
+def build(owner: type[Part], values: Mapping[str, Any]) -> Part:
+    """Make a dataclass from settings by key, as `flatten` gives them. They are not checked."""
+    parts = {
+        name: build(choice.registry[values[key]], values) if choice else values[key]
         for name, key, _, choice in declared(owner)
-        if choice or key in values
     }
-    return replace(part, **updates)  # type: ignore[type-var]
+    return owner(**parts)

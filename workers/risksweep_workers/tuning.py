@@ -45,7 +45,7 @@ def choose(
         columns[name][:, job] = columns[name].new_tensor(values)
 
     for job, cell in enumerate(cells):
-        candidates = cell.candidates()
+        candidates = cell.candidates
         # Of equal risks argmin takes the first, and candidates run from the most cautious.
         picks = next(risks).argmin(-1).tolist() if cell.tuned else [0] * len(seeds)
         winners = [candidates[pick] for pick in picks]

@@ -19,8 +19,9 @@ from risksweep_workers.columns import COLUMNS, Method, Status
 ROWS_AT_ONCE = 2**16
 # These grow with |θ̂|, so they share its heavy tail near the interpolation threshold.
 HEAVY_TAILED = {"risk", "excess", "gap", "estimation", "statistical", "erm_risk", "norm"}
+HEAVY_TAILED |= {"target_distance", "variance", "squared_bias"}
 # For a diverged job these are ∞ − ∞, and so null.
-DIFFERENCES = {"gap", "statistical"}
+DIFFERENCES = {"gap", "statistical", "squared_bias"}
 
 
 class Tables:
@@ -45,10 +46,12 @@ class Tables:
         for start in range(0, max(len(row), 1), ROWS_AT_ONCE):
             these = slice(start, start + ROWS_AT_ONCE)
             table = self.settings.take(row[these]).add_column(len(LEADING), "seed", [seed[these]])
+            columns = dict(zip(table.column_names, table.columns, strict=True))
             measured = self.measurements.slice(start, ROWS_AT_ONCE)
-            yield pa.table(
-                table.columns + measured.columns, table.column_names + measured.column_names
-            )
+            for name, values in zip(measured.column_names, measured.columns, strict=True):
+                # One solver's setting may be another's result, as `time` is.
+                columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+            yield pa.table(columns)
 
     @cached_property
     def curves(self) -> pa.Table:

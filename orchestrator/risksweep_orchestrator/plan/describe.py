@@ -52,6 +52,8 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         algorithms=layouts,
         own_axes=list(spec.own_axes),
         decompose=spec.decompose,
+        y=spec.y,
+        target=spec.target,
         run_per_job=spec.run_per_job,
         notes=grid.notes,
         spec={"name": spec.name} | spec.document,

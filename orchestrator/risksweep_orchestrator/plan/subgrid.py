@@ -6,13 +6,13 @@ multiplied out, so an axis that these jobs ignore costs nothing.
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import Any, NamedTuple
 
 from risksweep_orchestrator.errors import SpecError, suggestion
-from risksweep_orchestrator.spec.axes import Item, items, rounded
+from risksweep_orchestrator.spec.axes import Candidates, Item, items, names_in, rounded
 from risksweep_orchestrator.spec.catalogue import REQUIRED, Setting, own_axis, settings_of
 from risksweep_orchestrator.spec.document import Settings, Spec
 from risksweep_orchestrator.spec.expressions import Expression
@@ -49,10 +49,15 @@ class Subgrid:
         for key in spec.own_axes:
             if key in wanted and self._adds_no_axis(key, set()):
                 self._include(key)
+        self.tuned = [k for k, v in self.items.items() if any(isinstance(i, Candidates) for i in v)]
         self.own = [key for key in spec.own_axes if key in self.items]
         # A clause about a setting that these jobs lack does not filter them.
         self.where = [clause for clause in spec.where if clause.names <= self.items.keys()]
 
+        for key, needed in self.needs.items():
+            for tuned in needed.intersection(self.tuned):
+                problem = f"is computed from {tuned}, which is tuned; give one of them plain values"
+                raise SpecError(self.location(key), problem)
         try:
             self.order = list(TopologicalSorter(self.needs).static_order())
         except CycleError as error:
@@ -62,8 +67,11 @@ class Subgrid:
 
     @property
     def size(self) -> int:
-        """The number of cells, before `where`."""
-        return math.prod(map(len, self.items.values()))
+        """The number of cells before `where`, counting each candidate of a tuned setting as one."""
+        return math.prod(
+            sum(len(item.items) if isinstance(item, Candidates) else 1 for item in found)
+            for found in self.items.values()
+        )
 
     def location(self, key: str) -> str:
         if key in self.given:
@@ -97,10 +105,20 @@ class Subgrid:
                 yield None
                 continue
             for key, expression in computed.items():
-                origin = f", which is what {expression.source!r} gives"
-                values[key] = self.settings[key].check(values[key], self.location(key), origin)
+                values[key] = self._checked(key, expression, values[key])
+            for key in self.tuned:
+                if isinstance(values[key], Candidates):
+                    values[key] = values[key].resolve(partial(self._computed, key, values))
             position = written | {key: str(item) for key, item in chosen.items()}
             yield Point(build(values).canonical(), {key: values[key] for key in self.own}, position)
+
+    def _computed(self, key: str, values: dict[str, Any], expression: Expression) -> Value:
+        value = rounded(self.settings[key], expression.evaluate(values))
+        return self._checked(key, expression, value)
+
+    def _checked(self, key: str, expression: Expression, value: object) -> Value:
+        origin = f", which is what {expression.source!r} gives"
+        return self.settings[key].check(value, self.location(key), origin)
 
     def _declared(self, owner: type) -> Iterator[tuple[str, Setting]]:
         for setting in settings_of(owner).values():
@@ -138,7 +156,8 @@ class Subgrid:
     def _names(self, found: list[Item]) -> set[str]:
         """The keys that these items' expressions name."""
         available = self.declared.keys() | self.given.keys()
-        expressions = [item for item in found if isinstance(item, Expression)]
+        tuned = [each for item in found if isinstance(item, Candidates) for each in item.items]
+        expressions = [item for item in (*found, *tuned) if isinstance(item, Expression)]
         for expression in expressions:
             for name in sorted(expression.names):
                 if name not in available:
@@ -154,8 +173,7 @@ class Subgrid:
         if key not in self.given or len(found := self._items_of(key)) > 1:
             return False
         visiting.add(key)
-        names = found[0].names if isinstance(found[0], Expression) else ()
-        return all(self._adds_no_axis(name, visiting) for name in names)
+        return all(self._adds_no_axis(name, visiting) for name in names_in(found[0]))
 
     def _builder(self, owner: type) -> Any:
         """Return a function from values to an `owner`. Cells share their equal parts."""
@@ -202,4 +220,6 @@ def choices_in(owner: type) -> tuple[Setting, ...]:
 
 
 def _holds(clause: Expression, values: dict[str, Any]) -> bool:
-    return any(values[name] is None for name in clause.names) or bool(clause.evaluate(values))
+    """A clause about a setting that has no one value here does not filter."""
+    unset = any(isinstance(values[name], Candidates | None) for name in clause.names)
+    return unset or bool(clause.evaluate(values))

@@ -1,17 +1,46 @@
-"""What a setting may be given as: a value, an expression, a range, or a list of them."""
+"""What a setting may be given as: a value, an expression, a range, {tune: …}, or a list."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
 from risksweep_orchestrator.spec.catalogue import Setting
 from risksweep_orchestrator.spec.expressions import Expression, nearest
-from risksweep_workers.settings import SameAs, Value
+from risksweep_workers.settings import TUNABLE, SameAs, Tuned, Value
 
 MAX_POINTS = 100_000
+MAX_CANDIDATES = 1000
 RANGE_KEYS = ("linear", "log", "count", "step")
 
-Item = Value | Expression
+
+@dataclass(frozen=True)
+class Candidates:
+    """The values that `{tune: […]}` chooses among."""
+
+    key: str
+    items: list[Value | Expression]
+
+    def __str__(self) -> str:
+        return f"tuned in [{', '.join(map(str, self.items))}]"
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for item in self.items for name in names_in(item))
+
+    def resolve(self, evaluate: Callable[[Expression], Any]) -> Tuned:
+        """Return them in one order, so that the order written changes no key and no tie."""
+        values: set[Any] = {evaluate(i) if isinstance(i, Expression) else i for i in self.items}
+        return tuple(sorted(values, key=lambda value: TUNABLE[self.key] * value))
+
+
+Item = Value | Expression | Candidates
+
+
+def names_in(item: Item) -> frozenset[str]:
+    """The settings that it is computed from."""
+    return item.names if isinstance(item, Expression | Candidates) else frozenset()
 
 
 class Given(NamedTuple):
@@ -29,7 +58,8 @@ def items(setting: Setting, given: Given) -> list[Item]:
         raise SpecError(where, "the list is empty; give at least one value")
     points: list[object] = []
     for entry in entries:
-        points += _range(entry, where) if isinstance(entry, dict) else [entry]
+        is_range = isinstance(entry, dict) and "tune" not in entry
+        points += _range(entry, where) if is_range else [entry]
         if len(points) > MAX_POINTS:
             raise SpecError(where, f"an axis may have at most {MAX_POINTS:,} values")
     found = (_item(setting, point, where) for point in points)
@@ -43,6 +73,8 @@ def rounded(setting: Setting, value: Any) -> Any:
 
 
 def _item(setting: Setting, point: object, where: str) -> Item:
+    if isinstance(point, dict):
+        return _candidates(setting, point, where)
     if isinstance(setting.default, SameAs) and point == setting.default.word:
         return Expression(setting.default.key, where)
     if not _is_expression(point):
@@ -52,6 +84,18 @@ def _item(setting: Setting, point: object, where: str) -> Item:
     return Expression(str(point).strip()[1:], where)
 
 
+def _candidates(setting: Setting, entry: dict[str, Any], where: str) -> Candidates:
+    if setting.key not in TUNABLE:
+        tunable = ", ".join(TUNABLE)
+        raise SpecError(where, f"cannot be tuned, as only {tunable} can; list its values instead")
+    found = items(setting, Given(where, entry["tune"]))
+    plain = [item for item in found if item is not None and not isinstance(item, Candidates)]
+    if len(entry) > 1 or not 2 <= len(plain) == len(found) <= MAX_CANDIDATES:
+        problem = f"write {{tune: [1, 10, 100]}}, with 2 to {MAX_CANDIDATES:,} numbers or ranges"
+        raise SpecError(where, problem)
+    return Candidates(setting.key, list(plain))
+
+
 def _is_expression(value: object) -> bool:
     return isinstance(value, str) and value.lstrip().startswith("=")
 
@@ -59,7 +103,7 @@ def _is_expression(value: object) -> bool:
 def _range(entry: dict[str, Any], where: str) -> list[object]:
     """Expand {linear or log: [first, last], count: k}, or {linear: [first, last], step: s}."""
     if unknown := [key for key in entry if key not in RANGE_KEYS]:
-        hint = suggestion(unknown[0], RANGE_KEYS)
+        hint = suggestion(unknown[0], (*RANGE_KEYS, "tune"))
         raise SpecError(where, f"a range has no key {shown(unknown[0])}; {hint}")
     if set(entry) not in ({"linear", "count"}, {"log", "count"}, {"linear", "step"}):
         forms = "{log: [1, 100], count: 5}, {linear: [0, 8], count: 5} or {linear: [0, 8], step: 2}"

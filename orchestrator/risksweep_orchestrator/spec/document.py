@@ -13,7 +13,8 @@ from risksweep_orchestrator.errors import InputError, SpecError, shown, suggesti
 from risksweep_orchestrator.spec.axes import Given, items
 from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_under
 from risksweep_orchestrator.spec.expressions import Expression
-from risksweep_orchestrator.store.schema import RESERVED
+from risksweep_orchestrator.store.schema import METRICS, RESERVED
+from risksweep_workers.settings import Positive
 
 SECTIONS = (
     "name",
@@ -31,6 +32,8 @@ TOP_LEVEL_SETTINGS = ("n_test", "closed_form", "bias_variance", "dtype", "score"
 SEED = Setting("seeds", Annotated[int, Ge(0), Le(2**63 - 1)])
 SEED_COUNT = Setting("seeds", Annotated[int, Ge(1), Le(10**18)])
 DECOMPOSE = Setting("decompose", bool)
+METRIC = Setting("metric", Literal[METRICS])
+TARGET = Setting("target", Positive)
 RUNS = Setting("runs", Literal["curves", "jobs"])
 
 Settings = dict[str, Given]
@@ -52,6 +55,8 @@ class Spec:
     where: list[Expression]
     decompose: bool
     x: str | None
+    y: list[str]  # the metrics to draw, if not the usual ones
+    target: float | None  # an excess risk, for which the n needed is found
     run_per_job: bool
 
 
@@ -85,7 +90,8 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
             "algorithms", "name at least one, as in ols: {model: linear, solver: exact}"
         )
 
-    x = _section(document.get("report"), "report.", ["x"]).get("x")
+    report = _section(document.get("report"), "report.", ["x", "y", "target"])
+    x, target = report.get("x"), report.get("target")
     if x and not (isinstance(x.value, str) and x.value in {*known, *own_axes}):
         hint = suggestion(str(x.value), {*known, *own_axes})
         raise SpecError(x.where, f"{shown(x.value)} is not a setting or an axis; {hint}")
@@ -98,6 +104,8 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
         where=_where(document.get("where")),
         decompose=bool(DECOMPOSE.check(document.get("decompose", True), "decompose")),
         x=x.value if x else None,
+        y=[str(metric) for metric in items(METRIC, report["y"])] if "y" in report else [],
+        target=float(str(TARGET.check(target.value, target.where))) if target else None,
         run_per_job=runs is not None and RUNS.check(runs.value, runs.where) == "jobs",
     )
 

@@ -35,6 +35,8 @@ class Manifest:
     algorithms: dict[str, Layout]
     own_axes: list[str]
     decompose: bool
+    y: list[str]
+    target: float | None
     run_per_job: bool
     notes: list[str]
     spec: dict[str, Any]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from risksweep_orchestrator.store.files import write_parquet
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.manifest import Manifest
-from risksweep_orchestrator.store.schema import PART
+from risksweep_orchestrator.store.schema import PART, RESULTS
 from risksweep_workers.columns import COLUMNS, Columns
 
 # Rows that arrive this soon after a write wait for the next one. That keeps parts few, and a
@@ -21,7 +21,8 @@ INTERVAL = 0.5
 class PartWriter:
     def __init__(self, folder: Folder, manifest: Manifest, device: str) -> None:
         self.folder = folder
-        self.settings = manifest.cells.drop_columns(["algorithm", "position", *manifest.own_axes])
+        left_out = {"algorithm", "position", *manifest.own_axes, *RESULTS.names}
+        self.settings = manifest.cells.drop_columns(left_out & {*manifest.cells.column_names})
         self.constants = {"decomposed": manifest.decompose, "device": device}
         self.waiting: list[pa.Table] = []
         self.written = -INTERVAL
