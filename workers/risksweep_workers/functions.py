@@ -14,6 +14,8 @@ from risksweep_workers import linalg
 @dataclass(frozen=True)
 class Link(ABC):
     parity: ClassVar[Literal["odd", "even"] | None] = None
+    zeros: ClassVar[tuple[float, ...]] = (0.0,)  # where it meets zero, within |z| < 10
+    steep: ClassVar[bool] = False  # true if it may change on any scale beside zero
 
     @abstractmethod
     def __call__(self, z: Tensor) -> Tensor: ...
@@ -27,6 +29,10 @@ class Activation(Link):
     @abstractmethod
     def slope(self, z: Tensor, value: Tensor) -> Tensor:
         """σ′(z), given value = σ(z). Either argument may be overwritten."""
+
+    def backward(self, z: Tensor, value: Tensor, upstream: Tensor) -> Tensor:
+        """upstream·σ′(z), given value = σ(z). Both z and value may be overwritten."""
+        return self.slope(z, value).mul_(upstream)
 
 
 class GaussianActivation(Activation):
@@ -56,6 +62,11 @@ class Relu(GaussianActivation):
 
     def slope(self, z: Tensor, value: Tensor) -> Tensor:
         return value.sign_()
+
+    def backward(self, z: Tensor, value: Tensor, upstream: Tensor) -> Tensor:
+        # Autograd's own kernel, which takes one pass where `slope` and a product take two.
+        torch.ops.aten.threshold_backward.grad_input(upstream, value, 0, grad_input=value)
+        return value
 
     def kernel(self, sd: Tensor, other_sd: Tensor, covariance: Tensor) -> Tensor:
         """sd·sd′·[sin α + (π − α) cos α] / 2π, where cos α is the correlation."""
@@ -100,15 +111,35 @@ class Tanh(Activation):
         return value.square_().neg_().add_(1)
 
 
-class Identity(Link):
+class Sigmoid(Activation):
+    """1 / (1 + exp(−z))."""
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return z.sigmoid()
+
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        return z.neg_().sigmoid_().mul_(value)
+
+
+class Identity(Activation):
     parity = "odd"
 
     def __call__(self, z: Tensor) -> Tensor:
         return z
 
+    def slope(self, z: Tensor, value: Tensor) -> Tensor:
+        return torch.ones_like(z)
+
+
+class One(Link):
+    parity, zeros = "even", ()
+
+    def __call__(self, z: Tensor) -> Tensor:
+        return torch.ones_like(z)
+
 
 class Sin(Link):
-    parity = "odd"
+    parity, zeros = "odd", tuple(k * math.pi for k in range(-3, 4))
 
     def __call__(self, z: Tensor) -> Tensor:
         return z.sin()
@@ -117,7 +148,7 @@ class Sin(Link):
 class He2(Link):
     """The Hermite polynomial z² − 1."""
 
-    parity = "even"
+    parity, zeros = "even", (-1.0, 1.0)
 
     def __call__(self, z: Tensor) -> Tensor:
         return z * z - 1
@@ -126,11 +157,12 @@ class He2(Link):
 class He3(Link):
     """The Hermite polynomial z³ − 3z."""
 
-    parity = "odd"
+    parity, zeros = "odd", (-math.sqrt(3), 0.0, math.sqrt(3))
 
     def __call__(self, z: Tensor) -> Tensor:
         return z * (z * z - 3)
 
 
 ACTIVATIONS: dict[str, type[Activation]] = {"relu": Relu, "tanh": Tanh, "erf": Erf}
+OUTPUTS: dict[str, type[Activation]] = {"identity": Identity, **ACTIVATIONS, "sigmoid": Sigmoid}
 LINKS: dict[str, type[Link]] = {**ACTIVATIONS, "sin": Sin, "he2": He2, "he3": He3}

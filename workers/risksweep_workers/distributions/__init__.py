@@ -1,6 +1,7 @@
 """Data distributions, by their `kind` in a spec."""
 
 from risksweep_workers.distributions.base import Distribution
+from risksweep_workers.distributions.mixture import Mixture
 from risksweep_workers.distributions.teacher import Teacher
 
-DISTRIBUTIONS: dict[str, type[Distribution]] = {"teacher": Teacher}
+DISTRIBUTIONS: dict[str, type[Distribution]] = {"teacher": Teacher, "mixture": Mixture}

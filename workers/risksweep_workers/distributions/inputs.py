@@ -11,7 +11,25 @@ from annotated_types import Ge, Le
 from numpy.typing import NDArray
 from torch import Tensor
 
+from risksweep_workers.settings import Canonical
 from risksweep_workers.streams import Streams
+
+
+def _parsed(blocks: str) -> list[tuple[float, float]]:
+    """The (size, variance) pairs of a text such as "20 x 1, 80 x 0.01"."""
+    try:
+        parts = (block.lower().replace("×", "x").split("x") for block in blocks.split(","))
+        pairs = [(float(size), float(variance)) for size, variance in parts]
+    except ValueError:
+        raise ValueError('write blocks as size x variance, such as "20 x 1, 80 x 0.01"') from None
+    if not all(1e-30 <= number <= 1e30 for pair in pairs for number in pair):
+        raise ValueError("give each block a size and a variance between 1e-30 and 1e30")
+    return pairs
+
+
+def _spelled(blocks: str) -> str:
+    pairs = ([repr(number).removesuffix(".0") for number in pair] for pair in _parsed(blocks))
+    return ", ".join(map(" x ".join, pairs))
 
 
 @dataclass(frozen=True)
@@ -32,12 +50,21 @@ class Inputs(ABC):
 
 @dataclass(frozen=True)
 class Gaussian(Inputs):
-    """Independent centred coordinates, the j-th of variance j^(−spectrum)."""
+    """Independent centred coordinates, the j-th of variance j^(−spectrum) times its block's.
+
+    `blocks` lists size x variance. The sizes are proportions, and each edge is rounded.
+    """
 
     spectrum: Annotated[float, Ge(0), Le(20)] = 0.0
+    blocks: Annotated[str | None, Canonical(_spelled)] = None
 
     def sd(self, d: int) -> NDArray[np.float64]:
-        return np.arange(1.0, d + 1) ** (-self.spectrum / 2)
+        sd = np.arange(1.0, d + 1) ** (-self.spectrum / 2)
+        if self.blocks:
+            sizes, variances = np.transpose(_parsed(self.blocks))
+            edges = np.floor(d * sizes.cumsum() / sizes.sum() + 0.5).astype(int)
+            sd *= np.repeat(np.sqrt(variances), np.diff(edges, prepend=0))
+        return sd
 
     def draw(self, streams: Streams, rows: int, d: int) -> Tensor:
         return streams.normal(rows, d).mul_(torch.from_numpy(self.sd(d)).to(streams.device))

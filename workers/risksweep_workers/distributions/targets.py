@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from risksweep_workers.distributions.inputs import Inputs
-from risksweep_workers.functions import LINKS, Identity, Link
+from risksweep_workers.functions import LINKS, Identity, Link, Relu
 from risksweep_workers.linalg import matmul
 from risksweep_workers.settings import OneOf
 from risksweep_workers.streams import Purpose, stream
@@ -42,12 +42,19 @@ class Target(ABC):
     @abstractmethod
     def function(self, inputs: Inputs, d: int, device: torch.device) -> Function: ...
 
+    def one_signed(self, inputs: Inputs, d: int) -> bool:
+        """Whether almost every x gets the same sign, counting zero as positive."""
+        return self.signal == 0
+
 
 class Constant(Target):
     """1."""
 
     def function(self, inputs: Inputs, d: int, device: torch.device) -> Ridges:
         return _ridges([self.signal], np.zeros((1, d)), [1.0], Identity(), device)
+
+    def one_signed(self, inputs: Inputs, d: int) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +68,10 @@ class LinearTarget(Target):
     def function(self, inputs: Inputs, d: int, device: torch.device) -> Ridges:
         return _ridges([self.signal], unit_vector(self.weights, d)[None], [0.0], self.link, device)
 
+    def one_signed(self, inputs: Inputs, d: int) -> bool:
+        positive = (inputs.bounds(d) or (-1, 1))[0] >= 0
+        return self.signal == 0 or (positive and np.ptp(np.sign(unit_vector(self.weights, d))) == 0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SingleIndex(Target):
@@ -72,6 +83,9 @@ class SingleIndex(Target):
     def function(self, inputs: Inputs, d: int, device: torch.device) -> Ridges:
         inner, offset = _standardised(unit_vector(self.weights, d)[None], inputs)
         return _ridges([self.signal], inner, offset, self.link, device)
+
+    def one_signed(self, inputs: Inputs, d: int) -> bool:
+        return self.signal == 0 or (self.link == Relu() and self.signal > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +99,36 @@ class TwoLayerTarget(Target):
         w = stream(0, Purpose.TEACHER).standard_normal((self.teacher_width, d))
         outer = np.full(self.teacher_width, self.signal / math.sqrt(self.teacher_width))
         return _ridges(outer, *_standardised(w, inputs), self.link, device)
+
+    def one_signed(self, inputs: Inputs, d: int) -> bool:
+        return self.signal == 0 or (self.link == Relu() and self.signal > 0)
+
+
+class Lipschitz(Target):
+    """A sum of five triangle waves in s = Σ|xⱼ − cⱼ| / √d, with Lipschitz constant 1.
+
+    |∇s| = 1, and the waves' slopes sum to 1 where they rise together. Each wave has a third of
+    the period and half the slope of the last. The longest spans about four standard deviations
+    of s in every dimension, so the target stays far from additive as d grows.
+    """
+
+    def function(self, inputs: Inputs, d: int, device: torch.device) -> Function:
+        sd = inputs.sd(d)
+        # Off the mean, so that the target has no symmetry for a model to match or to miss.
+        centre = torch.from_numpy(inputs.mean + sd / 3).to(device)
+        typical = 0.87 * sd.sum() / math.sqrt(d)  # about E s, under each law
+        periods = 2 * math.sqrt(np.mean(sd**2)) / 3.0 ** np.arange(5)
+        slopes = self.signal * 2.0 ** np.arange(4, -1, -1) / 31
+
+        def waves(x: Tensor) -> Tensor:
+            s = (x - centre).abs_().sum(-1).div_(math.sqrt(d)).sub_(typical)
+            total = torch.zeros_like(s)
+            for period, slope in zip(periods.tolist(), slopes.tolist(), strict=True):
+                turns = s / period
+                total.add_(turns.sub_(turns.round()).abs_().sub_(0.25), alpha=slope * period)
+            return total
+
+        return waves
 
 
 def unit_vector(weights: Weights, d: int) -> NDArray[np.float64]:
@@ -119,4 +163,5 @@ TARGETS: dict[str, type[Target]] = {
     "linear": LinearTarget,
     "single_index": SingleIndex,
     "two_layer": TwoLayerTarget,
+    "lipschitz": Lipschitz,
 }
