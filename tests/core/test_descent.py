@@ -7,7 +7,7 @@ import torch
 from core import twins
 from core.jobs import ACTIVATIONS, SAMPLINGS, assert_near, cell, grid, on_rows, run, solve
 from risksweep_workers.columns import Status
-from risksweep_workers.solvers import descent, sgd
+from risksweep_workers.solvers import sgd, stacks
 from risksweep_workers.solvers.gd import GradientDescent
 
 DATA = {"d": 3, "link": "sin", "noise": 0.2, "spectrum": 1.0}
@@ -52,7 +52,7 @@ def test_samplings_with_checkpoints_and_several_sample_sizes(sampling, batch, mo
 @pytest.mark.parametrize("stack_bytes", [1, 2500, 9000, 2**30])
 @pytest.mark.parametrize("block", [1, 150, 2**19])
 def test_runs_of_unequal_length_in_any_stacks_and_blocks(monkeypatch, stack_bytes, block):
-    monkeypatch.setattr(descent, "STACK_BYTES", stack_bytes)
+    monkeypatch.setattr(stacks, "STACK_BYTES", stack_bytes)
     monkeypatch.setattr(sgd, "BLOCK", block)
     runs = [(7, 0.1, 0, 3), (9, 0.2, 0.1, 11), (7, 0.1, 0, 8), (5, 0.3, 0, 0), (9, 0.05, 0, 8)]
     shared = {**NETWORK, "solver": "sgd", "batch": 3, "sampling": "shuffle"}

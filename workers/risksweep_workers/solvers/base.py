@@ -36,6 +36,7 @@ class Fit:
 class Solver(ABC):
     fuses: ClassVar[frozenset[str]]  # the settings that may differ within one `solve`
     minimises: ClassVar[bool] = False  # true if the output is the objective's exact minimiser
+    dtype: ClassVar[str | None] = None  # the one that it works in, if the cell has no say
 
     @abstractmethod
     def refusal(self, cell: "Cell") -> Refusal | None:

@@ -1,52 +1,47 @@
-"""What GD and SGD share: θ ← θ − lr·∇(mean loss + lam·penalty), on stacked runs.
-
-Cells that differ only in `steps` are checkpoints of one run.
-"""
+"""What GD, SGD and Adam share: steps against the gradient on a batch, on stacked runs."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import torch
-from annotated_types import Ge, Le
+from annotated_types import Ge, Lt
 from torch import Tensor
 
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
 from risksweep_workers.linalg import matmul
-from risksweep_workers.models.base import Thetas
-from risksweep_workers.settings import Positive, Refusal
-from risksweep_workers.solvers.base import Fit, Solver
+from risksweep_workers.models.base import PerJob, Thetas
+from risksweep_workers.settings import OneOf, Positive, Refusal
+from risksweep_workers.solvers.base import Fit
+from risksweep_workers.solvers.iterative import Iterative, Lifted, design, with_gain
+from risksweep_workers.solvers.schedules import SCHEDULES, Schedule
+from risksweep_workers.solvers.stacks import Run, Stack, stacks
+from risksweep_workers.solvers.updates import HeavyBall, Runs, Update
 from risksweep_workers.trial import Trial
 
 if TYPE_CHECKING:
     from risksweep_workers.cell import Cell
 
-Steps = Annotated[int, Ge(0), Le(10**9)]
-Rates = Annotated[Tensor, "seed job"]
+Memory = Annotated[float, Ge(0), Lt(1)]  # the share of a running sum that a step keeps
 Minibatch = tuple[
     Annotated[Tensor, "run seed batch width"], Annotated[Tensor, "run seed output batch"]
 ]
 
 # A run has diverged when its objective is this many times its first, and the zero predictor's.
 BLOW_UP = 1e3
-# On the CPU, runs are stacked up to about this many bytes: enough to hide Python's overhead,
-# few enough to stay in the cache.
-STACK_BYTES = 3 * 2**20
-
-
-class Stack(NamedTuple):
-    """Runs that advance together."""
-
-    cells: list["Cell"]  # the last checkpoint of each run, longest first
-    seeds: slice
+# A kink counts as a curvature of this, over the zero predictor's risk. With slopes of at most 1,
+# constant steps then come within 1 / (2·KINK) of that risk of the minimum, on average.
+KINK = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Descent(Solver):
+class Descent(Iterative):
     lr: Positive | None = None  # None chooses a stable rate, for convex problems
+    momentum: Memory = 0.0
+    schedule: Annotated[Schedule, OneOf(SCHEDULES, "constant")]
 
     @abstractmethod
     def length(self, cell: "Cell") -> int:
@@ -56,7 +51,7 @@ class Descent(Solver):
     def batch_size(self, cell: "Cell") -> int: ...
 
     @abstractmethod
-    def smoothness(self, design: Annotated[Tensor, "seed n p"]) -> Annotated[Tensor, "seed"]:
+    def smoothness(self, design: Lifted) -> Annotated[Tensor, "seed"]:
         """The curvature that a step meets under the square loss, which limits the rate."""
 
     @abstractmethod
@@ -65,112 +60,125 @@ class Descent(Solver):
     ) -> Iterator[Minibatch]:
         """Yield each step's rows, given those of the stack's seeds. The run axis may broadcast."""
 
+    def update(self, trial: Trial, stack: Stack, runs: Runs, batch: int) -> Update:
+        return HeavyBall(runs, batch, self.momentum) if self.momentum else Update(runs, batch)
+
+    def stable_rate(self, cell: "Cell", curvature: Tensor, idle: Tensor) -> Tensor:
+        """Half of 2(1 − momentum) / curvature, below which any smooth convex problem converges."""
+        return (1 - self.momentum) / curvature
+
+    def passes(self, cell: "Cell") -> int:
+        """How many passes over θ an update makes."""
+        return 1 + bool(self.momentum) + bool(cell.lam) * (1 if cell.penalty.quadratic else 5)
+
     def refusal(self, cell: "Cell") -> Refusal | None:
         if self.lr is None and not cell.model.linear_in_theta:
-            return Refusal("lr", "a network has no default rate; give one, such as lr: 0.05")
+            problem = f"{cell.settings['model']} is not linear in θ, and so has no default rate"
+            return Refusal("lr", f"{problem}; give one, such as lr: 0.05")
         return None
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
-        first, runs = cells[0], _runs(cells)
+        first, lengths = cells[0], [run.length for run in _runs(cells)]
         model, p, batch = first.model, first.size, self.batch_size(first)
-        width, lengths = model.width(first.shape), [length_of(cells[run[-1]]) for run in runs]
-        elements = 2 * p + batch * (width + 4 * model.units)
+        width, passes = model.width(first.shape), max(map(self.passes, cells))
+        scores = first.data.outputs * (1 if first.loss.quadratic else 12)
+        elements = 2 * passes * p + batch * (width + 4 * model.units + scores)
         step = (4 * batch * p * FLOP + elements * ELEMENT / 2) * _itemsize(first) / 8 + 2e-7
-        calls = 6 if model.linear_in_theta else 12
-        scratch = len(runs) * _run_bytes(first) + 8 * max(cell.n for cell in cells) * width
-        return Cost(calls * CALL * max(lengths), step * sum(lengths), 8 * len(cells) * p, scratch)
+        calls = (4 if model.linear_in_theta else 10) + passes + (1 if first.loss.quadratic else 5)
+        scratch = len(lengths) * (_run_bytes(first) + 8 * passes * p)
+        scratch += 8 * max(cell.n for cell in cells) * width
+        cost = Cost(calls * CALL * max(lengths), step * sum(lengths), 8 * len(cells) * p, scratch)
+        for n in {cell.n for cell in cells if not _descent(cell).lr}:
+            k = min(n, width)
+            cost += Cost(20 * CALL, (n * width * k + 4 * k**3) * FLOP, scratch=24 * k**2)
+        return cost
 
     def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
-        lr = self._rates(trial, cells)
-        start = trial.trainable.start(cells[0].size)[:, None]
+        lr, start = self._rates(trial, cells), self.start(trial, cells[0])
         ceiling = torch.empty_like(lr)
         for (n, _), jobs in positions((cell.n, cell.lam) for cell in cells).items():
-            cell = [cells[jobs[0]]]
-            first = trial.objective(start, cell)
-            y = trial.y[..., :n]
-            idle = trial.loss.value(torch.zeros_like(y), y).mean(-1, keepdim=True)
-            ceiling[:, jobs] = BLOW_UP * torch.maximum(first, idle)
+            first = trial.objective(with_gain(start, cells[0]), [cells[jobs[0]]])
+            ceiling[:, jobs] = BLOW_UP * torch.maximum(first, _idle_risk(trial, n))
 
-        steps = trial.column([length_of(cell) for cell in cells])
-        seen = steps * self.batch_size(cells[0])
-        columns = {"lr_chosen": lr, "time": lr * steps, "samples_seen": seen.expand_as(lr)}
+        lengths = [length_of(cell) for cell in cells]
+        totals = {length: self.schedule.total(length) for length in set(lengths)}
+        columns = {
+            "lr_chosen": lr,
+            "time": lr * trial.column([totals[length] for length in lengths]),
+            "samples_seen": (trial.column(lengths) * self.batch_size(cells[0])).expand_as(lr),
+        }
         theta = self.train(trial, cells, lr, start)
-        theta[..., trial.intercepts :] *= cells[0].model.gain
-        return Fit(theta, ceiling, columns)
+        return Fit(with_gain(theta, cells[0]), ceiling, columns | self.probe(trial, cells, theta))
 
-    def train(self, trial: Trial, cells: Sequence["Cell"], lr: Rates, start: Thetas) -> Thetas:
+    def probe(self, trial: Trial, cells: Sequence["Cell"], theta: Thetas) -> dict[str, PerJob]:
+        """Any further columns, measured at the last step."""
+        return {}
+
+    def train(self, trial: Trial, cells: Sequence["Cell"], lr: PerJob, start: Thetas) -> Thetas:
         """Return θ at each cell's last step."""
-        dtype, runs = getattr(torch, cells[0].dtype), _runs(cells)
-        n = max(cell.n for cell in cells)
+        dtype, n = getattr(torch, cells[0].dtype), max(cell.n for cell in cells)
         lifted, y = design(trial, cells[0], n).to(dtype).contiguous(), trial.y[..., :n].to(dtype)
         out = start.new_empty(len(trial.seeds), len(cells), start.shape[-1])
-
-        room = len(runs) * len(trial.seeds)
-        if trial.device.type == "cpu":
-            room = max(STACK_BYTES // _run_bytes(cells[0]), 1)
-        for some in _even_slices(len(runs), room):
-            for seeds in _even_slices(len(trial.seeds), room // len(runs[some])):
-                last = [run[-1] for run in runs[some]]
-                stack = Stack([cells[job] for job in last], seeds)
-                batches = self.minibatches(trial, lifted[seeds], y[seeds], stack)
-                theta = start[seeds, 0].to(dtype).repeat(len(last), 1, 1)
-                rate = lr[seeds, last].T[..., None].to(dtype)
-
-                stops = [(job, place) for place, run in enumerate(runs[some]) for job in run]
-                done = 0
-                for step, found in sorted(positions(length_of(cells[j]) for j, _ in stops).items()):
-                    going = [cell for cell in stack.cells if length_of(cell) >= step]
-                    steps = islice(batches, step - done)
-                    self._advance(trial, going, theta[: len(going)], rate[: len(going)], steps)
-                    jobs, places = map(list, zip(*(stops[i] for i in found), strict=True))
-                    out[seeds, jobs], done = theta[places].transpose(0, 1).double(), step
+        run_bytes = _run_bytes(cells[0]) if trial.device.type == "cpu" else None
+        for stack in stacks(_runs(cells), len(trial.seeds), run_bytes):
+            seeds, runs = stack.seeds, stack.runs
+            theta = start[seeds, 0].to(dtype).repeat(len(runs), 1, 1)
+            state = _state(trial, cells, stack, theta, lr)
+            update = self.update(trial, stack, state, self.batch_size(cells[0]))
+            batches = self.minibatches(trial, lifted[seeds], y[seeds], stack)
+            steps = zip(batches, self.schedule.factors(), strict=False)
+            for stop in sorted({stop for run in runs for stop in run.stops}):
+                going = sum(run.length >= stop for run in runs)
+                _advance(trial, update.first(going), islice(steps, stop - update.taken))
+                ends = [(job, i) for i, run in enumerate(runs) for job in run.stops.get(stop, ())]
+                jobs, places = map(list, zip(*ends, strict=True))
+                out[seeds, jobs] = theta[places].transpose(0, 1).double()
         return out
 
-    def _advance(
-        self,
-        trial: Trial,
-        cells: list["Cell"],
-        theta: Annotated[Tensor, "run seed p"],
-        rate: Annotated[Tensor, "run seed 1"],
-        batches: Iterator[Minibatch],
-    ) -> None:
-        """Take a step per minibatch, in place."""
-        runs, size = len(cells), self.batch_size(cells[0])
-        gradient, step = torch.empty_like(theta), -rate / size
-        # The family sums over the batch, so the penalty is scaled to match.
-        lam = theta.new_tensor([cell.lam * size for cell in cells])[:, None, None]
-        penalised = any(cell.lam for cell in cells)
-        weights, d_weights = (t[..., trial.intercepts :] for t in (theta, gradient))
-        differentiate = trial.trainable.gradient(theta, trial.loss, gradient)
-        for lifted, y in batches:
-            if y.shape[0] > runs:
-                lifted, y = lifted[:runs], y[:runs]
-            differentiate(lifted, y)
-            if penalised:
-                d_weights.addcmul_(trial.penalty.gradient(weights), lam)
-            theta.addcmul_(gradient, step)
-
-    def _rates(self, trial: Trial, cells: Sequence["Cell"]) -> Rates:
-        """Each job's `lr`. The default is half the largest stable rate on its own sample."""
+    def _rates(self, trial: Trial, cells: Sequence["Cell"]) -> PerJob:
+        """Each job's `lr`. The default follows from the curvature on its own sample."""
         rates = trial.column([_descent(cell).lr or 0 for cell in cells]).repeat(len(trial.seeds), 1)
         for n, jobs in positions(0 if _descent(c).lr else c.n for c in cells).items():
-            if n:
-                curvature = (trial.loss.curvature or 1) * self.smoothness(
-                    design(trial, cells[0], n)
-                )
-                limit = curvature[:, None] + trial.column([cells[job].lam for job in jobs])
+            if not n:
+                continue
+            idle = _idle_risk(trial, n)
+            idle = torch.where(idle > 0, idle, 1)  # zero labels have no scale
+            smoothness = self.smoothness(design(trial, cells[0], n))[:, None]
+            of_loss = smoothness * (trial.loss.curvature or KINK / idle)
+            stiffest = trial.penalty_weights(cells[0].size).amax(-1, keepdim=True).square()
+            for job in jobs:
+                curvature = of_loss + cells[job].lam * trial.penalty.quadratic * stiffest
                 # Where every feature is zero nothing moves, and any rate will do.
-                rates[:, jobs] = torch.where(limit > 0, 1 / limit, 1)
+                curvature = torch.where(curvature > 0, curvature, 1)
+                rates[:, job, None] = self.stable_rate(cells[job], curvature, idle)
         return rates
 
 
-def design(trial: Trial, cell: "Cell", n: int) -> Annotated[Tensor, "seed n width"]:
-    """The first n lifted rows as the cell's own model sees them, gain included."""
-    lifted = trial.lifted[:, :n, : cell.model.width(cell.shape)]
-    if cell.model.gain != 1:
-        lifted = lifted.clone()
-        lifted[..., bool(trial.intercepts) :] *= cell.model.gain
-    return lifted
+def _advance(trial: Trial, update: Update, steps: Iterator[tuple[Minibatch, float]]) -> None:
+    runs = len(update.theta)
+    differentiate = trial.trainable.gradient(update.theta, trial.loss, update.gradient)
+    for (lifted, y), factor in steps:
+        if y.shape[0] > runs:
+            lifted, y = lifted[:runs], y[:runs]
+        differentiate(lifted, y)
+        update.step(factor)
+
+
+def _state(trial: Trial, cells: Sequence["Cell"], stack: Stack, theta: Tensor, lr: PerJob) -> Runs:
+    jobs, factors = [run.job for run in stack.runs], trial.trainable.rates()
+    rate = lr[stack.seeds, jobs].T[..., None]
+    rate = (rate if factors is None else rate * factors).to(theta.dtype)
+    runs = Runs(theta, torch.empty_like(theta), rate, None, None)
+    if not any(cells[job].lam for job in jobs):
+        return runs
+    # The family sums over the batch, so the penalty is scaled to match.
+    batch = _descent(cells[0]).batch_size(cells[0])
+    lam = trial.column([cells[job].lam * batch for job in jobs])[:, None, None]
+    weights = trial.penalty_weights(theta.shape[-1])
+    weights = weights[stack.seeds] if trial.penalty.weighted else weights[:1]
+    if trial.penalty.quadratic:
+        return runs._replace(ridge=(lam * weights.square()).to(theta.dtype))
+    return runs._replace(lasso=(lam * weights).to(theta.dtype))
 
 
 def smaller_gram(a: Annotated[Tensor, "seed n p"]) -> Annotated[Tensor, "seed k k"]:
@@ -179,20 +187,27 @@ def smaller_gram(a: Annotated[Tensor, "seed n p"]) -> Annotated[Tensor, "seed k 
     return (matmul(a, a.mT) if p > n else matmul(a.mT, a)) / n
 
 
+def length_of(cell: "Cell") -> int:
+    return _descent(cell).length(cell)
+
+
 def _descent(cell: "Cell") -> Descent:
     assert isinstance(cell.solver, Descent)
     return cell.solver
 
 
-def length_of(cell: "Cell") -> int:
-    return _descent(cell).length(cell)
+def _idle_risk(trial: Trial, n: int) -> Annotated[Tensor, "seed 1"]:
+    """The training risk of the zero predictor."""
+    y = trial.y[..., :n]
+    return trial.loss.value(torch.zeros_like(y), y).mean(-1, keepdim=True)
 
 
-def _runs(cells: Sequence["Cell"]) -> list[list[int]]:
-    """Group cells into runs, longest first, each with its checkpoints in order."""
-    groups = positions((cell.n, cell.lam, _descent(cell).lr) for cell in cells).values()
-    runs = [sorted(group, key=lambda job: length_of(cells[job])) for group in groups]
-    return sorted(runs, key=lambda run: -length_of(cells[run[-1]]))
+def _runs(cells: Sequence["Cell"]) -> list[Run]:
+    runs: dict[tuple[int, float, float | None], Run] = {}
+    for job, cell in enumerate(cells):
+        run = runs.setdefault((cell.n, cell.lam, _descent(cell).lr), Run(cell.n, {}))
+        run.stops.setdefault(length_of(cell), []).append(job)
+    return list(runs.values())
 
 
 def _itemsize(cell: "Cell") -> int:
@@ -201,11 +216,5 @@ def _itemsize(cell: "Cell") -> int:
 
 def _run_bytes(cell: "Cell") -> int:
     """The memory that one run touches in a step."""
-    row = cell.model.width(cell.shape) + 2 * cell.model.units
+    row = cell.model.width(cell.shape) + 2 * max(cell.model.units, cell.data.outputs)
     return _itemsize(cell) * (2 * cell.size + _descent(cell).batch_size(cell) * row)
-
-
-def _even_slices(count: int, most: int) -> list[slice]:
-    """Cut `count` items into the fewest slices of at most `most`, of near equal lengths."""
-    pieces = -(-count // most)
-    return [slice(i * count // pieces, (i + 1) * count // pieces) for i in range(pieces)]

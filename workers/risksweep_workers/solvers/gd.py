@@ -10,17 +10,10 @@ from torch import Tensor
 
 from risksweep_workers.cost import CALL, FLOP, Cost
 from risksweep_workers.linalg import matmul
-from risksweep_workers.models.base import Thetas
-from risksweep_workers.solvers.descent import (
-    Descent,
-    Minibatch,
-    Rates,
-    Stack,
-    Steps,
-    design,
-    length_of,
-    smaller_gram,
-)
+from risksweep_workers.models.base import PerJob, Thetas
+from risksweep_workers.solvers.descent import Descent, Minibatch, length_of, smaller_gram
+from risksweep_workers.solvers.iterative import Steps, design, is_isotropic, is_quadratic
+from risksweep_workers.solvers.stacks import Stack
 from risksweep_workers.trial import Trial
 
 if TYPE_CHECKING:
@@ -44,6 +37,10 @@ class GradientDescent(Descent):
         eigenvalues: Tensor = torch.linalg.eigvalsh(smaller_gram(design))
         return eigenvalues[:, -1]
 
+    def stable_rate(self, cell: "Cell", curvature: Tensor, idle: Tensor) -> Tensor:
+        # On a quadratic, momentum only widens the stable range: to 2(1 + momentum) / curvature.
+        return 1 / curvature if is_quadratic(cell) else super().stable_rate(cell, curvature, idle)
+
     def minibatches(
         self, trial: Trial, lifted: Tensor, y: Tensor, stack: Stack
     ) -> Iterator[Minibatch]:
@@ -52,32 +49,34 @@ class GradientDescent(Descent):
     def cost(self, cells: Sequence["Cell"]) -> Cost:
         return _filter_cost(cells) if self._filters(cells) else super().cost(cells)
 
-    def train(self, trial: Trial, cells: Sequence["Cell"], lr: Rates, start: Thetas) -> Thetas:
+    def train(self, trial: Trial, cells: Sequence["Cell"], lr: PerJob, start: Thetas) -> Thetas:
         if not self._filters(cells):
             return super().train(trial, cells, lr, start)
         n, lam = cells[0].n, trial.column([cell.lam for cell in cells])
         steps = trial.column([length_of(cell) for cell in cells])
-        return spectral_filter(design(trial, cells[0], n), trial.y[:, 0, :n], lam, lr, steps)
+        a, y = design(trial, cells[0], n), trial.y[..., :n]
+        if self.init_scale:
+            y = y - trial.family.predict(a, start)[:, 0]
+        return start + spectral_filter(a, y, lam, lr, steps)
 
     def _filters(self, cells: Sequence["Cell"]) -> bool:
         """Whether one eigendecomposition gives every iterate, and sooner than taking the steps."""
-        cell = cells[0]
         return (
-            cell.model.linear_in_theta
-            and cell.loss.quadratic
-            and cell.penalty.quadratic
-            and cell.dtype == "float64"
-            # A penalty that spares the intercept does not commute with AᵀA.
-            and not (cell.model.intercepts(cell.shape) and any(cell.lam for cell in cells))
+            all(is_quadratic(cell) and is_isotropic(cell) for cell in cells)
+            and self.schedule.constant
+            and not self.momentum
+            and cells[0].dtype == "float64"
+            # Without a penalty, a run from θ₀ is one from zero on θ₀'s residuals.
+            and not (self.init_scale and any(cell.lam for cell in cells))
             and _filter_cost(cells).per_seed < super().cost(cells).per_seed
         )
 
 
 def spectral_filter(
     a: Annotated[Tensor, "seed n p"],
-    y: Annotated[Tensor, "seed n"],
+    y: Annotated[Tensor, "seed output n"],
     lam: Annotated[Tensor, "job"],
-    lr: Rates,
+    lr: PerJob,
     steps: Annotated[Tensor, "job"],
 ) -> Thetas:
     """GD from zero on ridge regression: θₜ = gₜ(AᵀA/n + lam)·Aᵀy/n.
@@ -93,15 +92,16 @@ def spectral_filter(
     learnt = torch.where(shrink < 1, -torch.expm1(t * torch.log1p(-shrink)), 1 - (1 - shrink) ** t)
     gain = torch.where(h > 0, learnt / h, rate * t)
 
-    right = y[:, None] / n if p > n else matmul(y[:, None], a) / n
-    along = matmul(right, vectors)
+    along = matmul(y / n if p > n else matmul(y, a) / n, vectors)[:, None]
     # An unstable direction that the labels never excite stays at zero, though its gain overflows.
-    filtered = matmul(torch.where(along == 0, 0, along * gain), vectors.mT)
-    return matmul(filtered, a) if p > n else filtered
+    scaled = torch.where(along == 0, 0, along * gain[:, :, None])
+    filtered = matmul(scaled.flatten(1, 2), vectors.mT)
+    weights = matmul(filtered, a) if p > n else filtered
+    return torch.unflatten(weights, 1, scaled.shape[1:3]).mT.flatten(2)
 
 
 def _filter_cost(cells: Sequence["Cell"]) -> Cost:
-    n, p = cells[0].n, cells[0].size
-    k = min(n, p)
-    flops = n * p * k + 8 * k**3 + len(cells) * k * (2 * p + 2000)
+    n, p, width = cells[0].n, cells[0].size, cells[0].model.width(cells[0].shape)
+    k = min(n, width)
+    flops = n * width * k + 8 * k**3 + len(cells) * k * (2 * p + 2000)
     return Cost(60 * CALL, flops * FLOP + 3e-8 * k**2, 8 * len(cells) * p, 8 * (5 * k**2 + n * p))

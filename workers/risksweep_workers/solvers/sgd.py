@@ -1,7 +1,7 @@
 """Stochastic gradient descent, on batch means."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import BLOCK
+from risksweep_workers.cost import BLOCK, Cost
+from risksweep_workers.models.base import PerJob, Thetas
 from risksweep_workers.settings import Count, OneOf, Refusal, Value
-from risksweep_workers.solvers.descent import Descent, Minibatch, Stack, length_of, smaller_gram
+from risksweep_workers.solvers.descent import Descent, Minibatch, smaller_gram
+from risksweep_workers.solvers.noise import gradient_noise, noise_cost
 from risksweep_workers.solvers.sampling import SAMPLINGS, Sampling
+from risksweep_workers.solvers.stacks import Stack
 from risksweep_workers.streams import Purpose, stream
 from risksweep_workers.trial import Trial
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 class StochasticGradientDescent(Descent):
     batch: Count = 1
     sampling: Annotated[Sampling, OneOf(SAMPLINGS, "replacement")]
+    gradient_noise: bool = False
 
     fuses = frozenset({"n", "lam", "lr", "steps"})
 
@@ -46,15 +50,23 @@ class StochasticGradientDescent(Descent):
         whole: Tensor = torch.linalg.eigvalsh(smaller_gram(design))[:, -1]
         return whole + (design.square().sum(-1).amax(-1) - whole) / self.batch
 
+    def cost(self, cells: Sequence["Cell"]) -> Cost:
+        noise = noise_cost(cells, self.sampling, self.batch) if self.gradient_noise else Cost()
+        return super().cost(cells) + noise
+
+    def probe(self, trial: Trial, cells: Sequence["Cell"], theta: Thetas) -> dict[str, PerJob]:
+        if not self.gradient_noise:
+            return {}
+        return gradient_noise(trial, cells, theta, self.sampling, self.batch)
+
     def minibatches(
         self, trial: Trial, lifted: Tensor, y: Tensor, stack: Stack
     ) -> Iterator[Minibatch]:
         seeds, held, width = lifted.shape
-        shape = (len(stack.cells), seeds, self.batch)
-        steps = max(1, min(length_of(stack.cells[0]), BLOCK // math.prod(shape)))
-
         # The order depends on the seed and n alone, so runs that share them see the same batches.
-        sizes, which = np.unique([cell.n for cell in stack.cells], return_inverse=True)
+        sizes, which = np.unique([run.n for run in stack.runs], return_inverse=True)
+        shape = (1 if len(sizes) == 1 else len(stack.runs), seeds, self.batch)
+        steps = max(1, min(stack.runs[0].length, BLOCK // math.prod(shape)))
         orders = [
             self.sampling.rows(stream(seed, Purpose.BATCH_ORDER), n, steps * self.batch)
             for n in sizes.tolist()
@@ -67,7 +79,11 @@ class StochasticGradientDescent(Descent):
         while True:
             drawn = np.stack([next(order) for order in orders])
             drawn = drawn.reshape(len(sizes), seeds, steps, self.batch).transpose(2, 0, 1, 3)
-            index = torch.from_numpy((drawn + first_row).take(which, axis=1)).to(trial.device)
-            for rows, labels in zip(index.flatten(1), all_y[index].mT, strict=True):
+            drawn = np.add(drawn, first_row, order="C")
+            index = torch.from_numpy(drawn.take(which, axis=1) if len(sizes) > 1 else drawn)
+            index = index.to(trial.device).view(steps, -1)
+            # Selecting from a vector is several times faster than from rows of length 1.
+            picked = all_y.squeeze(1).index_select(0, index.view(-1)).view(steps, *shape, -1)
+            for rows, labels in zip(index, picked.mT, strict=True):
                 torch.index_select(all_lifted, 0, rows, out=flat)
                 yield gathered, labels
