@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.distributions.gaussian import GaussianIndex
+from risksweep_workers.distributions.gaussian import GaussianTruth
 from risksweep_workers.distributions.labels import Labels
 from risksweep_workers.losses import PerRow, Score, Scores
 from risksweep_workers.settings import Count, Refusal
@@ -39,7 +39,8 @@ class Measure(NamedTuple):
 
 
 class Population(ABC):
-    gaussian: GaussianIndex | None = None  # where the distribution is `integrable`
+    data: "Distribution"
+    gaussian: GaussianTruth | None = None  # where the distribution is `integrable`
 
     def __init__(self, d: int, labels: Labels, device: torch.device) -> None:
         self.d, self.labels, self.device = d, labels, device

@@ -1,0 +1,1 @@
+"""Fixed bases: polynomials, waves, wavelets and splines."""

@@ -1,0 +1,1 @@
+"""Kernel machines, and the kernels that they may use."""
