@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from core import twins
 from core.jobs import assert_near, grid, on_rows, run, solve
-from risksweep_workers.solvers import least_squares
-from risksweep_workers.solvers.least_squares import Problem
+from risksweep_workers.convex import least_squares
+from risksweep_workers.convex.least_squares import Problem
 
 FEATURES = {"model": "random_features", "link": "tanh", "noise": 0.3}
 
@@ -86,10 +86,10 @@ def test_ill_conditioned_fits_lose_no_more_digits_than_qr(shape, digits):
     a = u * np.logspace(0, -digits, 20) @ vh
     y = (a @ rng.standard_normal((10, shape[1], 1)))[..., 0]
     theta, rank = least_squares.least_squares(
-        torch.tensor(a), torch.tensor(y), [Problem(*shape, 0.0)]
+        torch.tensor(a), torch.tensor(y[:, None]), [Problem(*shape, 0.0)]
     )
     assert (rank == 20).all()
-    for found, rows, labels in zip(theta[:, 0].numpy(), a, y, strict=True):
+    for found, rows, labels in zip(theta[:, 0, 0].numpy(), a, y, strict=True):
         assert_near(found, twins.by_qr(rows, labels), 20 * twins.EPS * 10**digits)
 
 
@@ -98,12 +98,14 @@ def test_only_the_singular_job_goes_to_svd(routes):
     a, y = rng.standard_normal((3, 80, 60)), rng.standard_normal((3, 80))
     a[1, :, 50] = a[1, :, 3] - a[1, :, 7]
     problems = [Problem(80, 50, 0.0), Problem(80, 60, 0.0)]
-    theta, rank = least_squares.least_squares(torch.tensor(a), torch.tensor(y), problems)
+    theta, rank = least_squares.least_squares(torch.tensor(a), torch.tensor(y[:, None]), problems)
     assert routes == ["SharedShift", "_by_svd"]
     assert rank.tolist() == [[50, 60], [50, 59], [50, 60]]
     for seed in range(3):
         for job, (_, m, _) in enumerate(problems):
-            assert_near(theta[seed, job, :m].numpy(), twins.by_svd(a[seed, :, :m], y[seed]), 1e-12)
+            assert_near(
+                theta[seed, job, 0, :m].numpy(), twins.by_svd(a[seed, :, :m], y[seed]), 1e-12
+            )
 
 
 @pytest.mark.parametrize("d", [1, 2])

@@ -58,3 +58,14 @@ def cholesky(
     else:
         factors, info = torch.linalg.cholesky_ex(matrices)
     return factors, torch.where(info == 0, k, info - 1)
+
+
+def svd(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """U, s and Vᵀ, with no more columns in U than there are singular values."""
+    if _in_numpy(matrices):
+        u, s, vh = map(torch.from_numpy, np.linalg.svd(matrices.numpy(), full_matrices=False))
+    else:
+        # CUDA's default, Jacobi's method, is not meant for ill-conditioned matrices.
+        driver = "gesvd" if matrices.is_cuda else None
+        u, s, vh = torch.linalg.svd(matrices, full_matrices=False, driver=driver)
+    return u, s, vh

@@ -24,6 +24,7 @@ from risksweep_workers.models.base import (
     Model,
     PerJob,
     Predictions,
+    Reference,
     Shape,
     Thetas,
     Trainable,
@@ -66,6 +67,12 @@ class FeatureModel(Model):
     def has_moments(self, data: Distribution) -> bool:
         """Whether its family's `moments` are known exactly."""
         return False
+
+    def search_seconds(self, data: Distribution, score: Score) -> float | None:
+        return best_features.search_seconds(self, data, score)
+
+    def search(self, data: Distribution, score: Score) -> Reference:
+        return best_features.search(self, data, score)
 
     def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:
         return best_features.cost(self, shape, data, score)

@@ -12,15 +12,17 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor
 
+from risksweep_workers.convex.nested import Grams, Inverse, SharedShift, SharedSize, Vectors
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
-from risksweep_workers.linalg import EPS, matmul
-from risksweep_workers.nested import Grams, Inverse, SharedShift, SharedSize, Vectors
+from risksweep_workers.linalg import EPS, matmul, svd
 
 # A correction this small, relative to the solution, leaves an error at the level of QR's.
 SETTLED = 1e-8
 REFINEMENTS = 6
 EIGH_PER_CHOLESKY = 22
+
+Solutions = Annotated[Tensor, "seed problem output columns"]
 
 
 class Problem(NamedTuple):
@@ -54,16 +56,17 @@ class Stage(NamedTuple):
 
 def least_squares(
     a: Annotated[Tensor, "seed rows columns"],
-    y: Annotated[Tensor, "seed rows"],
+    y: Annotated[Tensor, "seed output rows"],
     problems: Sequence[Problem],
     centre: Annotated[Tensor, "seed columns"] | None = None,
-) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed problem"]]:
+) -> tuple[Solutions, Annotated[Tensor, "seed problem"]]:
     """Return each problem's θ, and its matrix's rank where the shift is zero (else NaN).
 
     If A has been centred, `centre` is a typical row from before. A still carries the rounding
     errors of such rows, and they must not count as rank.
     """
-    theta = a.new_zeros(len(a), len(problems), max(problem.columns for problem in problems))
+    outputs, widest = y.shape[1], max(problem.columns for problem in problems)
+    theta = a.new_zeros(len(a), len(problems), outputs, widest)
     rank = a.new_tensor([problem.size for problem in problems]).repeat(len(a), 1)
     solved = rank == 0
 
@@ -75,8 +78,9 @@ def least_squares(
             update = matmul(new.mT, new)
             gram, summed = update if gram is None else update.add_(gram[:, :size, :size]), terms
             for group in groups:
-                sizes = [problems[i].size for i in group]
-                shifts = [problems[i].shift for i in group]
+                # Each output is one more system for the same factorisation.
+                sizes = [problems[i].size for i in group for _ in range(outputs)]
+                shifts = [problems[i].shift for i in group for _ in range(outputs)]
                 inverse: Inverse = (
                     SharedShift(gram, terms, sizes, shifts[0])
                     if by_shift
@@ -84,8 +88,10 @@ def least_squares(
                 )
                 block = b[:, :terms, : max(sizes)]
                 shift = a.new_tensor(shifts)
-                fit, solved[:, group] = _refined(block, gram, y, wide, inverse, shift)
-                theta[:, group, : fit.shape[-1]] = fit
+                labels = y if outputs == 1 else y.repeat(1, len(group), 1)
+                fit, settled = _refined(block, gram, labels, wide, inverse, shift)
+                solved[:, group] = settled.view(len(a), -1, outputs).all(-1)
+                theta[:, group, :, : fit.shape[-1]] = torch.unflatten(fit, 1, (-1, outputs))
 
     unsolved = (~solved).any(0).nonzero()[:, 0].tolist()
     for (rows, columns), some in positions(problems[i][:2] for i in unsolved).items():
@@ -93,7 +99,7 @@ def least_squares(
         seeds = (~solved[:, group]).any(1).nonzero()[:, 0]
         shift = a.new_tensor([problems[i].shift for i in group])
         removed = a.new_zeros(1, 1) if centre is None else centre[seeds, :columns]
-        fit, found = _by_svd(a[seeds, :rows, :columns], y[seeds, :rows], shift, removed)
+        fit, found = _by_svd(a[seeds, :rows, :columns], y[seeds, :, :rows], shift, removed)
         fit = torch.nn.functional.pad(fit, (0, theta.shape[-1] - columns))
         for position, i in enumerate(group):
             redo = ~solved[seeds, i]
@@ -103,7 +109,7 @@ def least_squares(
     return theta, rank
 
 
-def least_squares_cost(problems: Sequence[Problem]) -> Cost:
+def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
     calls, flops, elements, largest = 20, 0.0, 0.0, 0
     for wide in (False, True):
         summed = 0
@@ -114,13 +120,14 @@ def least_squares_cost(problems: Sequence[Problem]) -> Cost:
                 k = max(problems[i].size for i in group)
                 calls += 80
                 flops += k**3 / 3 * (1 if by_shift else EIGH_PER_CHOLESKY)
-                flops += 6 * len(group) * k * (terms + k)
-                elements += 4 * k * (k + terms) + 8 * len(group) * (k + terms) + 8000
+                flops += 6 * outputs * len(group) * k * (terms + k)
+                elements += 4 * k * (k + terms) + 8 * outputs * len(group) * (k + terms) + 8000
     columns = max(problem.columns for problem in problems)
     # Room for the SVD of the largest problem, which any job may need.
     scratch = 8 * (6 * largest**2 + 3 * max(problem.rows * problem.columns for problem in problems))
+    scratch += 48 * outputs * sum(problem.rows + problem.columns for problem in problems)
     seconds = flops * FLOP + elements * ELEMENT
-    return Cost(calls * CALL, seconds, 8 * len(problems) * columns, scratch)
+    return Cost(calls * CALL, seconds, 8 * outputs * len(problems) * columns, scratch)
 
 
 def _stages(problems: Sequence[Problem], wide: bool) -> Iterator[Stage]:
@@ -146,7 +153,7 @@ def _stages(problems: Sequence[Problem], wide: bool) -> Iterator[Stage]:
 def _refined(
     b: Annotated[Tensor, "seed terms k"],
     gram: Grams,
-    y: Annotated[Tensor, "seed rows"],
+    y: Annotated[Tensor, "seed system rows"],  # or one row for all systems
     wide: bool,
     inverse: Inverse,
     shift: Annotated[Tensor, "system"],
@@ -155,7 +162,7 @@ def _refined(
 
     Tall: B = A, right = Aᵀy and θ = u. Wide: B = Aᵀ, right = y and θ = Aᵀu.
     """
-    y = y[:, None, : b.shape[2 if wide else 1]]
+    y = y[..., : b.shape[2 if wide else 1]]
 
     def residual(u: Vectors, image: Tensor) -> Vectors:
         unshifted = y - matmul(image, b) if wide else matmul(y - image, b)
@@ -182,17 +189,17 @@ def _refined(
 
 def _by_svd(
     a: Annotated[Tensor, "seed rows columns"],
-    y: Annotated[Tensor, "seed rows"],
+    y: Annotated[Tensor, "seed output rows"],
     shift: Annotated[Tensor, "problem"],
     centre: Annotated[Tensor, "seed columns"],
-) -> tuple[Annotated[Tensor, "seed problem columns"], Annotated[Tensor, "seed"]]:
+) -> tuple[Solutions, Annotated[Tensor, "seed"]]:
     """θ = V·diag(s / (s² + shift))·Uᵀy, where s below max(rows, columns)·ε·s₁ counts as zero.
 
     Here s₁ is that of A before `centre` was taken from its rows.
     """
-    # CUDA's default, Jacobi's method, is not meant for ill-conditioned matrices.
-    u, s, vh = torch.linalg.svd(a, full_matrices=False, driver="gesvd" if a.is_cuda else None)
+    u, s, vh = svd(a)
     largest = (s[:, 0].square() + a.shape[1] * centre.square().sum(-1)).sqrt()
     kept = s > max(a.shape[1:]) * EPS * largest[:, None]
     gain = torch.where(kept[:, None], 1 / (s[:, None] + shift[:, None] / s[:, None]), 0)
-    return (gain * (y[:, None] @ u)) @ vh, kept.sum(-1).to(a.dtype)
+    theta = (gain[:, :, None] * (y @ u)[:, None]).flatten(1, 2) @ vh
+    return torch.unflatten(theta, 1, (len(shift), -1)), kept.sum(-1).to(a.dtype)

@@ -1,0 +1,80 @@
+"""Changes of variable θ ↦ u that keep the penalty diagonal and make the design well scaled."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from risksweep_workers.convex.stacks import Design, Weights
+from risksweep_workers.linalg import EPS, matmul, svd
+
+
+class Coordinates(NamedTuple):
+    """Scores are z·u, and the penalty is that of weights·u. Any intercept stays first."""
+
+    z: Design
+    weights: Annotated[Tensor, "job 1 p"]  # 0 on an intercept
+    live: Annotated[Tensor, "job 1 p"]  # false where a column of z is zero
+    intercept: bool
+    theta: Callable[[Annotated[Tensor, "job row p"]], Annotated[Tensor, "job row width"]]
+
+
+def whitened(design: Design, intercept: bool) -> Coordinates:
+    """Orthonormal columns, at most n of them, that keep the l2 norm.
+
+    θ has no part that the rows cannot see, so it is the least that gives its scores. As in least
+    squares, singular values below max(n, p)·ε·σ₁ count as zero.
+    """
+    centred, mean = _centred(design, intercept)
+    n, p = centred.shape[1:]
+    left, values, right = svd(centred)
+    k = min(n - intercept, p)
+    left, values, right = left[..., :k], values[:, None, :k], right[:, :k]
+    # Centred columns still carry the rounding errors of the columns as they were.
+    largest = (values[..., :1].square() + n * mean.square().sum(-1, keepdim=True)).sqrt()
+    live = values > max(n, p) * EPS * largest
+    weights = torch.where(live, 1 / values, 1)
+    return _completed(
+        left * live, weights, live, intercept, mean, lambda u: matmul(u * weights * live, right)
+    )
+
+
+def standardised(design: Design, intercept: bool) -> Coordinates:
+    """Columns of unit length, which keeps every norm and every zero."""
+    centred, mean = _centred(design, intercept)
+    lengths = torch.linalg.vector_norm(centred, dim=1, keepdim=True)
+    live = lengths > 0
+    weights = torch.where(live, 1 / lengths, 1)
+    return _completed(centred * weights, weights, live, intercept, mean, lambda u: u * weights)
+
+
+def _centred(design: Design, intercept: bool) -> tuple[Design, Annotated[Tensor, "job 1 p"]]:
+    """The penalised columns, less what an intercept can absorb."""
+    if not intercept:
+        return design, torch.zeros_like(design[:, :1])
+    first = design[:, :1, 1:]
+    shifted = design[..., 1:] - first  # so that a constant column gives exact zeros
+    rest = shifted.mean(1, keepdim=True)
+    return shifted.sub_(rest), first + rest
+
+
+def _completed(
+    z: Design,
+    weights: Tensor,
+    live: Tensor,
+    intercept: bool,
+    mean: Tensor,
+    slopes: Callable[[Weights], Weights],
+) -> Coordinates:
+    if not intercept:
+        return Coordinates(z, weights, live, False, slopes)
+    height = z.shape[1] ** -0.5
+
+    def theta(u: Weights) -> Weights:
+        found = slopes(u[..., 1:])
+        return torch.cat([height * u[..., :1] - (found * mean).sum(-1, keepdim=True), found], -1)
+
+    z, live = pad(z, (1, 0), value=height), pad(live, (1, 0), value=True)
+    return Coordinates(z, pad(weights, (1, 0)), live, True, theta)

@@ -1,0 +1,96 @@
+"""Damped Newton steps on Σᵢ loss(zᵢ·u, yᵢ) + ½Σⱼ ridgeⱼ·uⱼ², for logistic losses."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from risksweep_workers.convex.stacks import Design, Flags, Weights, assign, each, select, total
+from risksweep_workers.convex.systems import Primal
+from risksweep_workers.linalg import EPS, matmul
+from risksweep_workers.losses import Loss, PerRow, Scores
+
+STEPS = 200
+HALVINGS = 40
+# Newton decrements, as shares of the objective. A job takes one more step after it has SETTLED.
+# Below FLAT, steps that still move scores are on their way to infinity.
+SETTLED = 1e-11
+FLAT = 1e-13
+# A Newton step that moves no margin by 1 gives a dual point inside the domain, and so proves that
+# a minimiser exists. Towards infinity, every step moves some margin by at least 1.
+SHORT = 0.1
+
+
+class Descent(NamedTuple):
+    u: Weights
+    converged: Flags  # the objective is at its infimum, or `u` separates the classes
+    unbounded: Flags  # no finite u attains that infimum
+
+
+class _Jobs(NamedTuple):
+    index: Tensor
+    z: Design
+    y: Scores
+    ridge: Weights
+    u: Weights
+
+
+def newton(
+    loss: Loss, z: Design, y: Scores, ridge: Weights, start: Weights, until_separated: bool = False
+) -> Descent:
+    """Minimise from `start`. Without a penalty, stop at the first u that separates the classes."""
+    no = torch.zeros_like(z[:, 0, 0], dtype=torch.bool)
+    found = Descent(start.clone(), no, no.clone())
+    jobs = _Jobs(torch.arange(len(z), device=z.device), z, y, ridge, start)
+    for remaining in reversed(range(STEPS)):
+        index, z, y, ridge, u = jobs
+        scores = matmul(u, z.mT)
+        gradient = matmul(loss.gradient(scores, y), z).addcmul_(ridge, u)
+        du = Primal(z, loss.hessian(scores, y), ridge).step(-gradient)
+        if u.shape[1] > 1:
+            du = du - du.mean(1, keepdim=True)  # softmax ignores what all classes share
+        change, decrement = matmul(du, z.mT), -total(gradient * du)
+        length, value = _line_search(loss, jobs, scores, du, change, decrement)
+        jobs = jobs._replace(u=torch.where(each(length > 0), u + each(length) * du, u))
+
+        short = change.abs().amax((1, 2)) < SHORT
+        settled = decrement <= SETTLED * value
+        unbounded = ~short & (decrement <= FLAT * value)
+        if until_separated:
+            # With room to spare, so that rounding cannot part rows that coincide.
+            moved = scores + each(length) * change
+            unbounded |= margins(moved, y).amin(-1) > 1e-9 * moved.abs().amax((1, 2))
+        done = (settled & short) | unbounded | (length == 0) | (not remaining)
+        if done.any():
+            outcome = Descent(jobs.u, settled | unbounded, unbounded)
+            assign(found, index[done], select(outcome, done))
+            if done.all():
+                break
+            jobs = select(jobs, ~done)
+    return found
+
+
+def margins(scores: Scores, y: Scores) -> PerRow:
+    """y·score; for K classes, the true class's lead over the best of the others."""
+    own = (scores * y).sum(-2)
+    return own if y.shape[-2] == 1 else own - scores.masked_fill(y > 0, -torch.inf).amax(-2)
+
+
+def _line_search(
+    loss: Loss, jobs: _Jobs, scores: Scores, du: Weights, change: Scores, decrement: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Halve each step until it gains enough. Return its length, or 0, and the value before it."""
+
+    def objective(scores: Scores, u: Weights) -> Tensor:
+        return loss.value(scores, jobs.y).sum(-1) + total(jobs.ridge * u.square()) / 2
+
+    value, length = objective(scores, jobs.u), torch.ones_like(decrement)
+    # A log-softmax is rounded at the scale of 1, however small it is.
+    ceiling = value + 16 * EPS * (value + scores.shape[-1] * (scores.shape[1] > 1))
+    for _ in range(HALVINGS):
+        trial = objective(scores + each(length) * change, jobs.u + each(length) * du)
+        enough = trial <= ceiling - 0.1 * length * decrement
+        if enough.all():
+            break
+        length = length.where(enough, length / 2)
+    return length * enough, value

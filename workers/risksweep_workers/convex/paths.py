@@ -1,0 +1,133 @@
+"""Minimise mean loss(Aθ, y) + lam·penalty(θ) on one stack of designs, for each of several lam."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import torch
+from torch import Tensor
+
+from risksweep_workers.convex.coordinates import Coordinates, standardised, whitened
+from risksweep_workers.convex.interior import Program, Smooth, interior_point
+from risksweep_workers.convex.kinks import is_piecewise, kinks_of
+from risksweep_workers.convex.newton import newton
+from risksweep_workers.convex.stacks import Design, each, select
+from risksweep_workers.convex.unpenalised import unpenalised
+from risksweep_workers.cost import BLOCK, CALL, ELEMENT, FLOP, Cost
+from risksweep_workers.losses import Loss, Scores
+from risksweep_workers.penalties import Penalty
+
+PerLam = Annotated[Tensor, "seed lam"]
+Path = Annotated[Tensor, "seed lam output p"]
+
+
+class Solutions(NamedTuple):
+    theta: Path
+    converged: PerLam
+    # No finite θ attains the infimum. If the classes are `separable` that is zero, and θ is the
+    # direction of greatest margin. If not, θ lies so far out that its objective is the infimum.
+    unbounded: PerLam
+    separable: PerLam  # NaN where it was not tested
+    rank: PerLam  # NaN unless lam is zero
+
+
+def minimise(
+    loss: Loss, penalty: Penalty, design: Design, y: Scores, intercept: bool, lams: Sequence[float]
+) -> Solutions:
+    """The penalties `lams` are all positive, or are one zero. An intercept is the first column."""
+    (seeds, _, width), outputs = design.shape, y.shape[1]
+    blank = y.new_full((seeds, len(lams)), torch.nan)
+    theta, no = y.new_zeros(seeds, len(lams), outputs, width), blank > 0
+    found = Solutions(theta, ~no, no, blank, blank.clone())
+
+    # An intercept absorbs the labels' level, which would otherwise cost digits.
+    level = y.median(-1, keepdim=True).values if intercept and loss.regression else y[..., :1] * 0
+    one_class = (y == y[..., :1]).all(-1).all(-1) & (intercept and not loss.regression)
+    sparse = not penalty.quadratic and lams[0] > 0 and width > intercept
+    basis = (standardised if sparse else whitened)(design, intercept)
+    if (rest := ~one_class).any():
+        some, labels = (basis if rest.all() else select(basis, rest)), (y - level)[rest]
+        u = y.new_zeros(seeds, len(lams), outputs, basis.z.shape[2])
+        if not lams[0]:
+            least = unpenalised(loss, some, labels)
+            u[rest, 0], found.converged[rest, 0], found.unbounded[rest, 0] = least[:3]
+            found.separable[rest, 0] = torch.nan if loss.regression else least.separable.double()
+        else:
+            path = _newton_path if loss.vanishes_at_infinity and not sparse else _interior_path
+            u[rest], found.converged[rest] = path(loss, some, labels, lams, sparse)
+            found.unbounded[:] = _lacks_a_class(loss, basis, y)[:, None]
+        theta[:] = basis.theta(u.flatten(1, 2)).view(theta.shape)
+
+    if intercept:
+        theta[..., :1] += level[:, None]
+        theta[one_class, :, :, 0] = y[..., 0][one_class, None]
+        found.separable[one_class], found.unbounded[one_class] = 1, loss.vanishes_at_infinity
+        if outputs > 1 and not loss.regression:
+            theta[..., 0] -= theta[..., 0].mean(-1, keepdim=True)
+    if not lams[0]:
+        found.rank[:] = basis.live.sum(-1)
+    return found
+
+
+def minimise_cost(
+    loss: Loss, penalty: Penalty, n: int, width: int, outputs: int, lams: Sequence[float]
+) -> Cost:
+    sparse, k = not penalty.quadratic and lams[0] > 0, min(n, width)
+    coupled = 1 if loss.quadratic else outputs
+    columns = width if sparse else k
+    order, rows = (coupled * columns if coupled > 1 else k), n
+    if not lams[0] and not loss.regression:
+        steps, rows = 30, n * max(outputs - 1, 1)
+    elif loss.vanishes_at_infinity and not sparse:
+        steps = 4 + 4 * len(lams)
+    else:
+        steps = 16 * len(lams) * outputs // coupled
+    entries = rows * columns * coupled
+    step = (entries * order + order**3 / 2) * FLOP
+    step += (6 * entries + 6 * order**2 + 200 * (rows + columns) * coupled) * ELEMENT
+    change = 10 * n * width * ELEMENT + (0 if sparse else 25 * n * width * k * FLOP)
+    stacked = min(len(lams) * outputs, max(BLOCK // (n * columns), 1))
+    scratch = 8 * (6 * n * width + stacked * (5 * entries + 5 * order**2 + 60 * (rows + columns)))
+    scratch += 32 * n * coupled**2 * stacked
+    calls = 200 * min(steps, 40 + steps // stacked)
+    return Cost(calls * CALL, change + steps * step, 16 * len(lams) * width * outputs, scratch)
+
+
+def _lacks_a_class(loss: Loss, basis: Coordinates, y: Scores) -> Annotated[Tensor, "seed"]:
+    """Whether an intercept can lower the loss for ever, by ruling out a class that has no rows."""
+    return (y == 0).all(-1).any(-1) & (basis.intercept and loss.vanishes_at_infinity)
+
+
+def _newton_path(
+    loss: Loss, basis: Coordinates, y: Scores, lams: Sequence[float], sparse: bool
+) -> tuple[Path, PerLam]:
+    """Go from the largest penalty down, and start each search where the last one ended."""
+    seeds, n, p = basis.z.shape
+    path = y.new_zeros(seeds, len(lams), y.shape[1], p)
+    converged = torch.zeros_like(path[..., 0, 0], dtype=torch.bool)
+    start, endless = path[:, 0], _lacks_a_class(loss, basis, y)
+    for place in sorted(range(len(lams)), key=lambda place: -lams[place]):
+        found = newton(loss, basis.z, y, n * lams[place] * basis.weights.square(), start)
+        path[:, place], converged[:, place] = found.u, found.converged
+        # How far an endless search goes depends on its start, which must then be its own.
+        start = found.u.masked_fill(each(endless | ~found.converged), 0)
+    return path, converged
+
+
+def _interior_path(
+    loss: Loss, basis: Coordinates, y: Scores, lams: Sequence[float], sparse: bool
+) -> tuple[Path, PerLam]:
+    """Stack seeds and penalties, as many as stay in the cache. No start would help."""
+    (seeds, n, p), outputs = basis.z.shape, y.shape[1]
+    apart = outputs if loss.quadratic else 1  # the square loss does not couple its outputs
+    axes = (torch.arange(size, device=y.device) for size in (seeds, len(lams), apart))
+    jobs, labels = torch.cartesian_prod(*axes), y.unflatten(1, (apart, -1))
+    strengths, weights = n * y.new_tensor(lams), basis.weights if sparse else basis.weights.square()
+    found = []
+    for some in jobs.split(max(BLOCK // (n * p), 1)):
+        seed, lam, output = some.T
+        these = labels[seed, output]
+        rows = kinks_of(loss, these) if is_piecewise(loss) else Smooth(loss, these)
+        penalty = each(strengths[lam]) * weights[seed]
+        found.append(interior_point(Program(basis.z[seed], rows, penalty, sparse, basis.intercept)))
+    u, converged = (torch.cat([optimum[field] for optimum in found]) for field in (0, 1))
+    return u.view(seeds, len(lams), outputs, p), converged.view(seeds, -1, apart).all(-1)
