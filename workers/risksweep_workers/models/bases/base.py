@@ -64,7 +64,7 @@ class Basis(FeatureModel):
         return None if known else super().search_seconds(data, score)
 
     def risk_cost(self, shape: Shape, jobs: int) -> Cost:
-        expansion = 2e-3 + 16 * self.m * self.lift_cost(shape._replace(d=1)) * (shape.d == 1)
+        expansion = 3e-3 + self.m * (16 * self.lift_cost(shape) if shape.d == 1 else 3 * CALL)
         return Cost(20 * CALL + expansion, 4 * jobs * self.m * ELEMENT)
 
     def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:

@@ -27,9 +27,9 @@ from risksweep_workers.models.bases.expansion import (
 )
 from risksweep_workers.models.bases.terms import Terms
 
-# A standardised index z is sub-Gaussian, so a link matters only on |z| < 10. It is faded out by
-# |z| = 20, and repeated. The waves past WAVES, of frequency above 25, are below rounding.
-PERIOD, WAVES = 40.0, 160
+# A standardised index z is sub-Gaussian, so a link matters only on |z| < REACH. It is faded out
+# over the next 10, and repeated. The waves past WAVES, of frequency above 25, are below rounding.
+REACH, PERIOD, WAVES = 10.0, 40.0, 160
 # Of the coefficients' sum of squares, relative to the mean square of the faded link.
 WAVE_ERROR = 1e-14
 
@@ -71,8 +71,8 @@ def _linear(
     """The coefficients of ⟨w,t⟩ for centred inputs t, and the rest after each."""
     line = table @ (weight * t)
     beyond = weight @ (t - line @ table) ** 2 + later(line**2)
-    coordinate, index = terms.coordinate[:, 0], terms.index[:, 0]
-    single = (terms.index > 0).sum(1) == 1
+    coordinate, index = terms.coordinate[:, 0], terms.function[:, 0]
+    single = (terms.function > 0).sum(1) == 1
     coefficients = np.where(single, w[coordinate] * line[index], 0)
     reached = np.zeros(len(w), dtype=np.int64)
     np.maximum.at(reached, coordinate[single], index[single])
@@ -84,8 +84,8 @@ def _smooth(
 ) -> tuple[Array, float, float]:
     """The coefficients of link(⟨w,t⟩), its mean square, and the size of what was summed for it."""
     grid = torch.from_numpy(np.fft.fftfreq(4 * WAVES) * PERIOD)
-    faded = (link(grid) * torch.erfc(1.2 * (grid.abs() - 3 * PERIOD / 8)) / 2).numpy()
-    frequency = 2 * np.pi / PERIOD * np.arange(WAVES)
+    reach = min(np.abs(w).sum() / 2, REACH)
+    faded = (link(grid) * torch.erfc(1.2 * (grid.abs() - reach - 5)) / 2).numpy()
     spectrum = np.fft.rfft([faded, faded**2], norm="forward")
     spectrum[:, 1:] *= 2
     # E exp(iω⟨w,t⟩), for as many waves as the square needs.
@@ -98,11 +98,12 @@ def _smooth(
     slopes, which = np.unique(w[: terms.coordinates], return_inverse=True)
     ratios = np.ones((len(slopes), len(weighted), WAVES), dtype=np.complex128)
     for ratio, slope in zip(ratios, slopes, strict=True):
-        ratio[1:] = weighted[1:] @ np.exp(1j * slope * np.outer(t, frequency))
+        waves = np.vander(np.exp(2j * np.pi / PERIOD * slope * t), WAVES, increasing=True)
+        ratio[1:] = weighted[1:] @ waves
         ratio[1:] /= np.sinc(slope * np.arange(WAVES) / PERIOD)
     amplitudes = (spectrum[0] * means)[:WAVES]
     coefficients = [
-        (ratios[which[terms.coordinate[rows]], terms.index[rows]].prod(1) @ amplitudes).real
-        for rows in blocks(len(terms.index), WAVES * terms.index.shape[1])
+        (ratios[which[terms.coordinate[rows]], terms.function[rows]].prod(1) @ amplitudes).real
+        for rows in blocks(len(terms.function), WAVES * terms.function.shape[1])
     ]
     return np.concatenate(coefficients), spectrum[1].real @ means, float(np.mean(faded**2))

@@ -19,6 +19,7 @@ from risksweep_workers.models.bases.terms import Terms
 
 # Past this degree, the coefficients of every smooth link are below rounding.
 DEGREES = 640
+# The links that are Hermite polynomials, each with its degree and norm.
 POLYNOMIALS: dict[Link, tuple[int, float]] = {
     Identity(): (1, 1.0),
     He2(): (2, math.sqrt(2)),
@@ -27,7 +28,7 @@ POLYNOMIALS: dict[Link, tuple[int, float]] = {
 
 
 def in_hermite(terms: Terms, population: Population) -> Expansion:
-    target, degree = ridges_of(population), terms.index.sum(1)
+    target, degree = ridges_of(population), terms.function.sum(1)
     outer, inner, offset = (t.cpu().numpy() for t in (target.outer, target.inner, target.offset))
     inner = inner * mean_and_sd(population.data)[1]
     # Only the identity has a ridge that is not standardised.
@@ -70,7 +71,7 @@ def _spread(terms: Terms, u: Array) -> Array:
     """√(k!/α!)·u^α for each term α, through logarithms, since both factors may overflow."""
     from scipy.special import gammaln, xlogy
 
-    along, index = u[terms.coordinate], terms.index
+    along, index = u[terms.coordinate], terms.function
     multinomial = gammaln(index.sum(1) + 1) - gammaln(index + 1).sum(1)
     size = np.exp(multinomial / 2 + xlogy(index, np.abs(along)).sum(1))
     return np.asarray(size * (np.sign(along) ** index).prod(1))

@@ -20,8 +20,8 @@ from risksweep_workers.distributions.teacher import Teacher
 from risksweep_workers.models.base import Shape
 from risksweep_workers.models.bases.base import Basis, Functions
 from risksweep_workers.models.bases.cube import expands_on_cube, on_cube
-from risksweep_workers.models.bases.expansion import Expansion, Quadrature, ridge_target
-from risksweep_workers.models.bases.hermite import in_hermite
+from risksweep_workers.models.bases.expansion import Expansion, Quadrature, ridge_target, ridges_of
+from risksweep_workers.models.bases.hermite import POLYNOMIALS, in_hermite
 from risksweep_workers.models.bases.laws import has_inputs, mean_and_sd, recurrence
 from risksweep_workers.models.bases.terms import Terms, graded
 
@@ -112,7 +112,7 @@ class Polynomials(Products):
         return table
 
     def orders(self) -> Tensor:
-        return self.population.zeros(0).new_tensor(self.terms.index.sum(1))
+        return self.population.zeros(0).new_tensor(self.terms.function.sum(1))
 
     def quadrature(self, m: int) -> Quadrature:
         """Panels narrow towards the ends, as the polynomials' oscillations do."""
@@ -121,7 +121,12 @@ class Polynomials(Products):
     def expand(self, m: int) -> Expansion:
         if has_inputs(self.data, Gaussian):
             return in_hermite(self.terms.prefix(m), self.population)
-        return super().expand(m)
+        expansion, link = super().expand(m), ridges_of(self.population).link
+        if link in POLYNOMIALS:
+            # Nothing is left of a polynomial after the last term of its degree.
+            last = min(math.comb(self.data.d + POLYNOMIALS[link][0], self.data.d) - 1, m)
+            expansion.coefficients[last + 1 :] = expansion.rest[last:] = expansion.error[last:] = 0
+        return expansion
 
 
 class Waves(Products):
@@ -141,7 +146,7 @@ class Waves(Products):
         return table[:count]
 
     def orders(self) -> Tensor:
-        lengths = np.linalg.norm((self.terms.index + 1) // 2, axis=1)
+        lengths = np.linalg.norm((self.terms.function + 1) // 2, axis=1)
         return self.population.zeros(0).new_tensor(lengths)
 
     def quadrature(self, m: int) -> Quadrature:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-# A (coordinate, index) pair for each factor. Index 0 is the constant, which is left out.
+# A (coordinate, function) pair for each factor. Function 0 is the constant, which is left out.
 Term = tuple[tuple[int, int], ...]
 
 
@@ -31,10 +31,10 @@ def graded(d: int, last: int | None = None) -> Iterator[Term]:
 
 
 class Terms(NamedTuple):
-    """Term j is the product, over its slots, of function `index` of coordinate `coordinate`."""
+    """Term j is the product, over its slots, of that `function` of that `coordinate`."""
 
     coordinate: Annotated[NDArray[np.int64], "m slot"]
-    index: Annotated[NDArray[np.int64], "m slot"]  # 0 in a slot that is not needed
+    function: Annotated[NDArray[np.int64], "m slot"]  # 0 in a slot that is not needed
 
     @classmethod
     def first(cls, m: int, terms: Iterable[Term]) -> Self:
@@ -45,7 +45,7 @@ class Terms(NamedTuple):
         return cls(pairs[..., 0], pairs[..., 1])
 
     def prefix(self, m: int) -> "Terms":
-        return Terms(self.coordinate[:m], self.index[:m])
+        return Terms(self.coordinate[:m], self.function[:m])
 
     @property
     def coordinates(self) -> int:
@@ -55,11 +55,11 @@ class Terms(NamedTuple):
     @property
     def indices(self) -> int:
         """How many functions of one coordinate they involve."""
-        return int(self.index.max()) + 1
+        return int(self.function.max()) + 1
 
     def products(self, table: Annotated[Tensor, "index coordinate n"]) -> Annotated[Tensor, "m n"]:
         """Multiply out each term from a table of its factors."""
-        places = self.index * table.shape[1] + self.coordinate
+        places = self.function * table.shape[1] + self.coordinate
         first, *others = torch.from_numpy(places).to(table.device).T
         factors = table.flatten(0, 1)
         values = factors.index_select(0, first)

@@ -8,6 +8,7 @@ import torch
 
 from risksweep_workers.columns import Method
 from risksweep_workers.distributions.base import Rows
+from risksweep_workers.distributions.gaussian import GaussianIndex
 from risksweep_workers.distributions.inputs import Sphere, Uniform
 from risksweep_workers.distributions.mixture import Mixed, Mixture
 from risksweep_workers.distributions.targets import (
@@ -46,10 +47,11 @@ def _odd(family: Features, score: Score, dense: Best) -> Best | None:
 
     mean, excess = 0.0, torch.nan
     if score.quadratic and (gaussian := population.gaussian):
-        z, weight = gaussian.quadrature
-        mean = gaussian.projection[0] if family.intercept else 0.0
-        even = gaussian.amplitude * (gaussian.link(z) + gaussian.link(-z)) / 2
-        excess = float(weight @ (even - mean).square()) / 2
+        mean = gaussian.affine[0] if family.intercept else 0.0
+        if isinstance(gaussian, GaussianIndex):
+            z, weight = gaussian.quadrature
+            even = gaussian.amplitude * (gaussian.link(z) + gaussian.link(-z)) / 2
+            excess = float(weight @ (even - mean).square()) / 2
     elif family.intercept:
         return None
 
@@ -80,8 +82,8 @@ def _homogeneous(family: Features, score: Score, dense: Best) -> Best | None:
         return None
 
     # Even functions are orthogonal to an odd truth, which leaves its linear part.
-    _, slope, rest = gaussian.projection
-    beta = slope * gaussian.direction / gaussian.sd
+    _, slopes, rest = gaussian.affine
+    beta = slopes / gaussian.sd
     excess = torch.full_like(dense.method, rest / 2)
     return dense._replace(excess=excess, function=lambda x: (x @ beta).unsqueeze(-2))
 
