@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 import torch
+from scipy import special
 
 from core import twins
 from core.jobs import LINKS, PLAIN_NETWORK, assert_mean, cell
@@ -11,6 +12,7 @@ from risksweep_workers import cost
 from risksweep_workers.distributions.base import Measure
 from risksweep_workers.distributions.gaussian import GaussianIndex
 from risksweep_workers.functions import ACTIVATIONS, Identity
+from risksweep_workers.models.features import after_ones
 from risksweep_workers.trial import Trial
 
 CPU = torch.device("cpu")
@@ -136,3 +138,62 @@ def test_samples_follow_the_stated_law(weights, target):
     np.testing.assert_allclose(y, twins.sample(job, 7)[1], atol=1e-12)
     noise = y - twins.target(job, x)
     assert_mean(np.c_[x**2, noise**2, noise * x[:, 0]], [1, 1 / 4, 1 / 9, 1 / 16, 0.25, 0])
+
+
+def plane():
+    """A polar rule for N(0, I) in two dimensions."""
+    radius, weight = np.polynomial.legendre.leggauss(80)
+    radius, angle = 5 * (radius + 1), 2 * np.pi * (np.arange(800) + 0.5) / 800
+    g = radius[:, None, None] * np.c_[np.cos(angle), np.sin(angle)]
+    weight = np.repeat(5 * weight * radius * np.exp(-(radius**2) / 2) / len(angle), len(angle))
+    return tensor(g.reshape(-1, 2)), tensor(weight)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target": "constant"},
+        {"target": "linear"},
+        *({"target": "two_layer", "link": link, "teacher_width": 3} for link in LINKS),
+        {"labels": "sign", "flip": 0.1, "noise": 0.5},
+        {"labels": "sign", "link": "relu", "noise": 0.5, "noise_law": "student_t"},
+    ],
+    ids=str,
+)
+def test_every_integrable_truth_against_a_grid_in_the_plane(monkeypatch, settings):
+    monkeypatch.setattr(cost, "BLOCK", 1)
+    population = cell(n=1, d=2, spectrum=1.0, signal=-0.7, **settings).data.population(CPU)
+    gaussian, (g, weight) = population.gaussian, plane()
+    x = g * gaussian.sd
+    truth = population.truth(x)[0]
+    # The grid meets a kink with an error of the order of its squared step.
+    tolerance = 1e-5 if settings.get("link") == "relu" else 1e-11
+    mean, slopes, _ = gaussian.affine
+    found = [gaussian.power, mean, *slopes]
+    expected = (weight * truth) @ torch.cat([truth[:, None], after_ones(g)], 1)
+    np.testing.assert_allclose(found, expected, atol=tolerance)
+
+    generator = np.random.default_rng(0)
+    w, b = tensor(generator.standard_normal((34, 2))), tensor(generator.uniform(0, 6, 34))
+    for (gram, cross), features in [
+        (gaussian.moments(ACTIVATIONS["erf"](), w[:3], True), (x @ w[:3].T).erf()),
+        (gaussian.fourier_moments(w, b, True), (x @ w.T + b).cos()),
+    ]:
+        features = after_ones(features)
+        np.testing.assert_allclose(gram, features.T * weight @ features, atol=1e-11)
+        np.testing.assert_allclose(cross, (weight * truth) @ features, atol=tolerance)
+
+
+def test_waves_of_every_frequency_correlate_to_rounding():
+    a = np.array([0, 0.3, -4, 19.9, 20.1, -35, 400, 1e7])
+    # The transforms of φ(z) and z·φ(z) over z > 0.
+    half = np.exp(-a * a / 2) / 2 + 1j * special.dawsn(a / np.sqrt(2)) / np.sqrt(np.pi)
+    ramp = 1 / np.sqrt(2 * np.pi) + 1j * a * half
+    for settings, transform in [
+        ({"labels": "sign"}, half - half.conj()),
+        ({"link": "relu"}, ramp),
+        ({"link": "he2"}, -a * a * np.exp(-a * a / 2)),
+    ]:
+        gaussian = cell(n=1, d=1, **settings).data.population(CPU).gaussian
+        _, cross = gaussian.fourier_moments(tensor(a)[:, None], tensor([0.7] * len(a)), False)
+        np.testing.assert_allclose(cross, (np.exp(0.7j) * transform).real, rtol=0, atol=1e-13)

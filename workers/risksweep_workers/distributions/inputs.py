@@ -47,6 +47,11 @@ class Inputs(ABC):
     def bounds(self, d: int) -> tuple[float, float] | None:
         return None
 
+    def mean_distance(self, shift: float) -> float:
+        """E|u − shift| for a standardised coordinate u. The sphere's tends to this Gaussian one."""
+        folded = math.sqrt(2 / math.pi) * math.exp(-(shift**2) / 2)
+        return folded + shift * math.erf(shift / math.sqrt(2))
+
 
 @dataclass(frozen=True)
 class Gaussian(Inputs):
@@ -83,6 +88,9 @@ class Uniform(Inputs):
 
     def bounds(self, d: int) -> tuple[float, float]:
         return 0.0, 1.0
+
+    def mean_distance(self, shift: float) -> float:
+        return (3 + shift**2) / math.sqrt(12)
 
 
 class Sphere(Inputs):

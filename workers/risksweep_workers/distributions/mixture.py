@@ -56,6 +56,8 @@ class Mixture(Distribution):
 
 
 class Mixed(Population):
+    data: Mixture
+
     def __init__(self, data: Mixture, flip: float, device: torch.device) -> None:
         super().__init__(data.d, Categorical(), device)
         self.data, self.flip = data, flip

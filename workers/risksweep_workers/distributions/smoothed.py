@@ -23,6 +23,7 @@ from risksweep_workers.losses import Hessians, Loss, PerRow, Scores, diagonal, o
 # Pieces are even in log(1 + distance from the bend), with this many to a unit.
 DENSITY = 128
 FARTHEST = 40  # in the same units; past it the loss is a straight line
+AT_ONCE = 2**16  # residuals; the many passes over them then stay in the cache
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,14 @@ class Smoothed(Loss):
 
     def _derivative(self, residual: Tensor, order: int) -> Tensor:
         """This derivative, at |residual|."""
+        parts = [self._looked_up(part, order) for part in residual.flatten().split(AT_ONCE)]
+        values = torch.cat(parts).view(residual.shape).to(residual.dtype)
+        return values if order else values.masked_fill_(residual.isinf(), torch.inf)
+
+    def _looked_up(self, residual: Annotated[Tensor, "n"], order: int) -> Tensor:
         bend = self.delta / self.scale
         starts, widths, coefficients = _pieces(self.law, bend, residual.device)
-        t = (residual.double().abs() / self.scale).clamp(max=1e300).flatten()
+        t = (residual.double().abs() / self.scale).clamp(max=1e300)
         gap = t.detach() - bend
         place = gap.abs().log1p_().copysign_(gap).mul_(DENSITY).floor_().sub_(_first_piece(bend))
         piece = place.nan_to_num_().clamp_(0, len(starts) - 1).int()
@@ -66,7 +72,7 @@ class Smoothed(Loss):
         total = coefficients[order][-1].index_select(0, piece)
         for row in reversed(coefficients[order][:-1].unbind()):
             total = row.index_select(0, piece).addcmul_(total, local)
-        return (total * self._unit(order)).view(residual.shape).to(residual.dtype)
+        return total * self._unit(order)
 
 
 def _first_piece(bend: float) -> int:

@@ -108,17 +108,17 @@ class Lipschitz(Target):
     """A sum of five triangle waves in s = Σ|xⱼ − cⱼ| / √d, with Lipschitz constant 1.
 
     |∇s| = 1, and the waves' slopes sum to 1 where they rise together. Each wave has a third of
-    the period and half the slope of the last. The longest spans about four standard deviations
-    of s in every dimension, so the target stays far from additive as d grows.
+    the period and slope of the last. All have a trough at the mean of s, whose spread does not
+    depend on d, so the target neither fades nor turns additive as d grows.
     """
 
     def function(self, inputs: Inputs, d: int, device: torch.device) -> Function:
         sd = inputs.sd(d)
         # Off the mean, so that the target has no symmetry for a model to match or to miss.
         centre = torch.from_numpy(inputs.mean + sd / 3).to(device)
-        typical = 0.87 * sd.sum() / math.sqrt(d)  # about E s, under each law
-        periods = 2 * math.sqrt(np.mean(sd**2)) / 3.0 ** np.arange(5)
-        slopes = self.signal * 2.0 ** np.arange(4, -1, -1) / 31
+        typical = inputs.mean_distance(1 / 3) * sd.sum() / math.sqrt(d)
+        periods = 4 * math.sqrt(np.mean(sd**2)) / 3.0 ** np.arange(5)
+        slopes = self.signal * 3.0 ** np.arange(4, -1, -1) / 121
 
         def waves(x: Tensor) -> Tensor:
             s = (x - centre).abs_().sum(-1).div_(math.sqrt(d)).sub_(typical)

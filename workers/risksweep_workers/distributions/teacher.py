@@ -11,7 +11,7 @@ from torch import Tensor
 
 from risksweep_workers.cost import blocks
 from risksweep_workers.distributions.base import Distribution, Estimate, Population, Rows
-from risksweep_workers.distributions.gaussian import GaussianIndex
+from risksweep_workers.distributions.gaussian import GaussianIndex, GaussianRidges, GaussianTruth
 from risksweep_workers.distributions.inputs import INPUTS, Gaussian, Inputs
 from risksweep_workers.distributions.labels import Additive, Categorical, Flip
 from risksweep_workers.distributions.noise import NOISE_LAWS, NoiseLaw
@@ -24,6 +24,7 @@ from risksweep_workers.distributions.targets import (
     Ridges,
     SingleIndex,
     Target,
+    TwoLayerTarget,
 )
 from risksweep_workers.functions import One
 from risksweep_workers.losses import Score, Scores
@@ -73,6 +74,8 @@ class Teacher(Distribution):
             return False
         if isinstance(target, SingleIndex) and self.n_classes:
             return target.link.zeros == (0,)  # the quadrature resolves a jump at zero alone
+        if isinstance(target, TwoLayerTarget):
+            return not self.n_classes
         return isinstance(target, Constant | LinearTarget | SingleIndex)
 
     def population(self, device: torch.device) -> "Taught":
@@ -95,6 +98,8 @@ class Teacher(Distribution):
 
 
 class Taught(Population):
+    data: Teacher
+
     def __init__(self, data: Teacher, device: torch.device) -> None:
         self.data, self.noise = data, Additive(data.noise, data.noise_law)
         super().__init__(data.d, Categorical() if data.n_classes else self.noise, device)
@@ -135,7 +140,11 @@ class Taught(Population):
     def bayes_risk(self, score: Score) -> Estimate:
         return _bayes_risk(self.data, score)
 
-    def _gaussian(self) -> GaussianIndex:
+    def _gaussian(self) -> GaussianTruth:
+        if isinstance(self.data.target, TwoLayerTarget):
+            assert isinstance(self.target, Ridges)
+            outer, inner = self.target.outer, self.target.inner
+            return GaussianRidges(self.sd, inner * self.sd, float(outer[0]), self.target.link)
         index = self.index
         if not self.data.n_classes:
             return index

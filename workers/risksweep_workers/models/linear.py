@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated
 
 import torch
 from torch import Tensor
 
 from risksweep_workers.columns import Method
-from risksweep_workers.cost import CALL, ELEMENT, Cost
+from risksweep_workers.cost import CALL, ELEMENT, Cost, blocks
 from risksweep_workers.distributions.base import Distribution, Measure, Population, Sample
 from risksweep_workers.distributions.targets import LinearTarget
 from risksweep_workers.distributions.teacher import Teacher
 from risksweep_workers.losses import Score
 from risksweep_workers.models.base import Best, Model, PerJob, Shape, Thetas
-from risksweep_workers.models.features import FeatureModel, Features, after_ones
+from risksweep_workers.models.features import FeatureModel, Features
+from risksweep_workers.models.linear_risks import closed_form
+from risksweep_workers.models.linear_risks.base import LinearRisk
+from risksweep_workers.models.linear_risks.squares import has_affine_truth
 from risksweep_workers.settings import Count, Refusal, SameAs
 
 
@@ -29,14 +31,19 @@ class Linear(FeatureModel):
         return Coordinates(self, population, seeds, sample.y.shape[1])
 
     def has_closed_form(self, data: Distribution, measure: Measure) -> bool:
-        return data.integrable and measure.score.quadratic
+        return closed_form(data, measure) is not None
+
+    def search_seconds(self, data: Distribution, score: Score) -> float | None:
+        known = self.has_closed_form(data, Measure(score))
+        return None if known else super().search_seconds(data, score)
 
     def impossibility(self, data: Distribution) -> Refusal | None:
         return Refusal("m", "a linear model needs m ≤ d") if self.m > data.d else None
 
     def contains(self, data: Distribution) -> bool:
-        linear = isinstance(data, Teacher) and isinstance(data.target, LinearTarget)
-        return linear and self.m == data.d and not data.n_classes
+        if not (isinstance(data, Teacher) and has_affine_truth(data)):
+            return False
+        return self.m == data.d if isinstance(data.target, LinearTarget) else self.intercept
 
     def lift_cost(self, shape: Shape) -> float:
         return self.m * ELEMENT
@@ -50,40 +57,41 @@ class Linear(FeatureModel):
 
 
 class Coordinates(Features):
-    """The features are orthogonal, so θ̄ is a prefix of the target's linear part β."""
-
     def __init__(
         self, model: Linear, population: Population, seeds: Sequence[int], outputs: int
     ) -> None:
         super().__init__(population, seeds, outputs, model.intercept)
         self.m = model.m
+        self._forms: dict[Measure, LinearRisk | None] = {}
 
     def features(self, x: Tensor) -> Tensor:
         return x[..., : self.m].expand(len(self.seeds), -1, -1)
 
-    @cached_property
-    def _projection(self) -> tuple[Tensor, Tensor, float]:
-        gaussian = self.population.gaussian
-        assert gaussian
-        mean, slope, rest = gaussian.projection
-        beta, sd = slope * gaussian.direction / gaussian.sd, gaussian.sd
-        if not self.intercept:
-            return beta, sd, rest + mean**2
-        beta = after_ones(beta)
-        beta[0] = mean
-        return beta, after_ones(sd), rest
-
     def expected(self, theta: Thetas, measure: Measure) -> PerJob:
-        """½Σ sdⱼ²(θⱼ − βⱼ)² + ½E rest²: a sum of squares, which cannot cancel."""
-        p, (beta, sd, rest) = theta.shape[-1], self._projection
-        unreached = (sd[p:] * beta[p:]).square().sum() + rest
-        return (((theta - beta[:p]) * sd[:p]).square_().sum(-1) + unreached) / 2
+        form = self._form(measure)
+        assert form
+        weights = torch.unflatten(theta.flatten(0, 1), -1, (-1, self.outputs))
+        intercept = weights[:, 0] if self.intercept else torch.zeros_like(weights[:, 0])
+        slopes = weights[:, int(self.intercept) :]
+        # Quadrature spreads each predictor over many nodes.
+        parts = blocks(len(weights), int(form.passes(measure)) // 8)
+        values = [form.expected(intercept[some], slopes[some]) for some in parts]
+        return torch.cat(values).view(theta.shape[:2])
 
     def best(self, models: Sequence[Model], score: Score) -> Best:
-        if not (self.population.gaussian and score.quadratic):
+        if not (form := self._form(Measure(score))):
             return super().best(models, score)
-        sizes = [model.size(Shape(0, self.population.d, 1)) for model in models]
-        size = torch.tensor(sizes, device=self.population.device)
-        inside = torch.arange(max(sizes), device=size.device) < size[:, None]
-        theta = (self._projection[0][: max(sizes)] * inside).expand(len(self.seeds), -1, -1)
-        return Best(theta, torch.full_like(theta[..., 0], Method.exact))
+        shape = Shape(0, self.population.d, self.outputs)
+        ms = [model.width(shape) - self.intercept for model in models]
+        intercept, slopes = form.best(ms, self.intercept)
+        weights = torch.cat([intercept[:, None], slopes], 1) if self.intercept else slopes
+        theta = weights.flatten(1).expand(len(self.seeds), -1, -1)
+        excess = theta.new_tensor([0 if form.reaches_bayes(m) else torch.nan for m in ms])
+        method = torch.full_like(theta[..., 0], Method.exact)
+        return Best(theta, method, excess.expand_as(method))
+
+    def _form(self, measure: Measure) -> LinearRisk | None:
+        if measure not in self._forms:
+            form = closed_form(self.population.data, measure)
+            self._forms[measure] = form(self.population, measure) if form else None
+        return self._forms[measure]
