@@ -100,10 +100,14 @@ def status(folder: Directory) -> None:
 
 
 @app.command()
-def report(folder: Directory) -> None:
+def report(
+    folder: Directory,
+    csv: Annotated[bool, typer.Option("--csv", help="Also write the tables as CSV.")] = False,
+) -> None:
     """Write the tables and the report again, from the stored rows."""
     from risksweep.terminal.summaries import show_results
     from risksweep.terminal.watcher import plain_console
+    from risksweep_orchestrator.analysis.export import write_csv
     from risksweep_orchestrator.analysis.tables import Tables
     from risksweep_orchestrator.report.page import write_report
 
@@ -111,6 +115,8 @@ def report(folder: Directory) -> None:
     tables.write()
     write_report(tables)
     show_results(plain_console(), tables)
+    for path in write_csv(tables, tables.snapshot.folder.path) if csv else ():
+        typer.echo(f"Table: {folder / path.name}")
     typer.echo(f"Report: {folder / tables.snapshot.folder.report.name}")
 
 

@@ -1,14 +1,21 @@
 """What `run` and `load` return."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from risksweep_orchestrator.errors import InputError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
     from risksweep_orchestrator.analysis.tables import Tables
+    from risksweep_workers.predictor import Predictor
 
 
 class Sweep:
@@ -19,6 +26,11 @@ class Sweep:
 
     def __repr__(self) -> str:
         return f"<Sweep {self.name!r} in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        from risksweep_orchestrator.report.page import overview
+
+        return overview(self._tables)
 
     @property
     def name(self) -> str:
@@ -40,9 +52,38 @@ class Sweep:
         """A row per cell, summarising its seeds."""
         return self._tables.curves.to_pandas()
 
-    def plot(self, x: str | None = None) -> "Figure":
-        """Draw the median risk against `x`, which defaults to the axis of the report's curves."""
-        from risksweep_orchestrator.analysis.curves import curves_of
-        from risksweep_orchestrator.report.risk_figure import risk_figure
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """What the sweep found, most telling first, as in findings.json."""
+        return [finding.to_json() for finding in self._tables.findings]
 
-        return risk_figure(curves_of(self._tables.manifest, self._tables.curves, x))
+    def plot(
+        self,
+        x: str | None = None,
+        y: str = "risk",
+        by: str | Sequence[str] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the median of metric `y` against `x`, which defaults to the report's axis.
+
+        The axes named in `by` give a panel's lines, and the others give panels. With `ax`, all
+        lines go into those axes.
+        """
+        from risksweep_orchestrator.report.figures import plot
+
+        return plot(self._tables, x, y, by, ax)
+
+    def predictor(self, row: "int | Series | Mapping[str, Any]") -> "Predictor":
+        """Fit a job again and return its function. `row` is a row of `results`, or its number."""
+        from risksweep_orchestrator.execute.refit import refit, stored_cell
+
+        job: Any = self.results.iloc[row] if isinstance(row, Integral) else row
+        if not all(isinstance(job.get(key), str | Integral) for key in ("cell", "seed")):
+            raise InputError("predictor takes one row of `results`, such as results.iloc[0]")
+        return refit(stored_cell(self._tables.manifest, job["cell"]), int(job["seed"]))
+
+    def to_csv(self, folder: str | PathLike[str] | None = None) -> list[Path]:
+        """Write results.csv and curves.csv, by default into the sweep's folder."""
+        from risksweep_orchestrator.analysis.export import write_csv
+
+        return write_csv(self._tables, Path(folder or self.folder))

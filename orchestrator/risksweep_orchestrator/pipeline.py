@@ -82,6 +82,7 @@ def run(request: Request, tracking_uri: str | None, observer: Observer) -> Table
 
 
 def _carry_out(planned: "Plan", observer: Observer, tracker: Tracker | None) -> Tables:
+    from risksweep_orchestrator.execute.refit import write_sketches
     from risksweep_orchestrator.execute.run import execute
 
     def advanced(progress: Progress) -> None:
@@ -98,6 +99,7 @@ def _carry_out(planned: "Plan", observer: Observer, tracker: Tracker | None) -> 
         tables.write()
         if tracker:
             tracker.tables_written()
+        write_sketches(tables)
         write_report(tables)
         stopped.result()
     return tables

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from risksweep.terminal.watcher import venue
 from risksweep_orchestrator.analysis.curves import curves_of
+from risksweep_orchestrator.analysis.findings import headlines
 from risksweep_orchestrator.analysis.summary import lowest_points, summary_rows
 from risksweep_orchestrator.analysis.tables import Tables
 from risksweep_orchestrator.errors import counted
@@ -18,7 +19,7 @@ from risksweep_workers.columns import Status
 if TYPE_CHECKING:
     from risksweep_orchestrator.plan.plan import Plan
 
-MOST_CURVES = 12
+MOST_CURVES, MOST_HEADLINES = 12, 3
 
 
 def show_plan(console: Console, plan: "Plan") -> None:
@@ -65,6 +66,9 @@ def show_results(console: Console, tables: Tables) -> None:
         "" if len(rows) == len(points) else f" The {len(rows)} lowest of {len(points):,} curves."
     )
     console.print(f"Medians over seeds, at each curve's lowest risk.{shown}", style="dim")
+
+    for sentence in headlines(tables.findings, MOST_HEADLINES):
+        console.print(f"• {sentence}")
 
     counts = {name: int(np.sum(tables.curves[name])) for name in ("seeds", "diverged", "failed")}
     console.print("{seeds:,} jobs: {diverged:,} diverged, {failed:,} failed".format(**counts))

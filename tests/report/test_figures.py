@@ -45,12 +45,12 @@ def test_curves_are_medians_and_quartiles_in_a_panel_for_each_n():
             (line,) = drawn(axes, f"{label}, n = {n}")
             assert list(line.get_xdata()) == grid["m"]
             np.testing.assert_allclose(line.get_ydata(), cells.risk.median())
-            training = drawn(axes, "training risk")[index]
+            training = drawn(axes, "training")[index]
             np.testing.assert_allclose(training.get_ydata(), cells.train_risk.median())
             for m, risks in cells.risk:
                 band = span([axes.collections[index]], m)
                 np.testing.assert_allclose(band, risks.quantile([0.25, 0.75]))
-        assert [line.get_ydata()[0] for line in drawn(axes, "Bayes risk")] == [0.125]
+        assert [line.get_ydata()[0] for line in drawn(axes, "Bayes")] == [0.125]
         assert [line.get_xdata()[0] for line in drawn(axes, "threshold")] == [pytest.approx(n)]
         low, high = axes.get_ylim()
         assert low <= jobs.groupby(["algorithm", "m"]).train_risk.median().min()
@@ -121,7 +121,7 @@ def test_a_cell_with_some_diverged_seeds_is_marked_and_has_no_mean():
     assert none == 0 < some < every == 9
 
     (axes,) = result.plot().axes
-    assert list(drawn(axes, "diverged")[0].get_xdata()) == [1, 50]
+    assert list(drawn(axes, "a seed diverged")[0].get_xdata()) == [1, 50]
     assert np.isnan(drawn(axes, "gd")[0].get_ydata()[-1])
     (split,) = stacked(ESTIMATION, result)
     survivors = [p.vertices[:, 0] for a in drawn(split, "statistical") for p in a.get_paths()]

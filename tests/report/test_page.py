@@ -55,7 +55,7 @@ def test_the_page_stands_alone_and_describes_the_sweep():
     assert not page.tags & {"script", "link", "a", "iframe", "object"}
     assert not re.search(r"https?:|url\(|@import", page.source)
     assert [link.startswith(EMBEDDED) for link in page.links] == [True] * 3
-    for name, svg in zip(["risk", "decomposition", "estimation"], page.figures, strict=True):
+    for name, svg in zip(["risk", "decomposition", "estimation-terms"], page.figures, strict=True):
         assert (result.folder / "figures" / f"{name}.svg").read_bytes().endswith(svg)
         assert not re.search(rb'href="[^#]|url\([^#]|<script', svg)
 
@@ -105,11 +105,11 @@ def test_labels_stay_text():
 def test_stale_figures_go_and_a_users_files_stay():
     folder = sweep(spec(), out="out").folder
     figures = folder / "figures"
-    (figures / "copy.svg").write_bytes((figures / "estimation.svg").read_bytes())
+    (figures / "copy.svg").write_bytes((figures / "estimation-terms.svg").read_bytes())
     (figures / "risk.svg").write_text("mine")
 
     sweep(spec(decompose=False), out="out")
-    assert figure_names(folder) == ["copy.svg", "risk.svg"]
+    assert figure_names(folder) == ["copy.svg", "risk.pdf", "risk.png", "risk.svg"]
     assert (figures / "risk.svg").read_text() == "mine"
     page = Page(folder)
     assert len(page.figures) == 1
@@ -125,13 +125,13 @@ def test_an_unfinished_sweep_says_so():
         part.unlink()
     write_report(Tables.of(folder))
     assert "10 missing. This sweep is unfinished" in Page(folder).text
-    assert len(figure_names(folder)) == 3
+    assert len(figure_names(folder)) == 3 * 3
 
     first.unlink()
     write_report(Tables.of(folder))
     assert "No job has a result" in Page(folder).text
     assert figure_names(folder) == []
-    assert risksweep.load(folder).plot().svg()
+    assert risksweep.load(folder).plot()._repr_svg_()
 
 
 def test_failures_are_listed_with_their_cause(monkeypatch):
@@ -158,7 +158,7 @@ def test_thousands_of_curves_are_capped_aloud():
     grid = {"n": {"linear": [10, 59], "count": 50}, "m": [1, 2], "d": 2, "seeds": 1}
     algorithms = {"ridge": OLS | {"lam": {"log": [1e-3, 1], "count": 40}}}
     page = Page(sweep(spec(grid=grid, algorithms=algorithms)).folder)
-    for texts, shown in zip(page.figure_texts, [96, 9, 9], strict=True):
+    for texts, shown in zip(page.figure_texts, [96, 6, 6], strict=True):
         assert f"{shown} of 2,000 curves are drawn." in texts
         assert f"{shown} of 2,000 curves are drawn" in page.text
     assert "the 200 lowest of 2,000 curves" in page.text

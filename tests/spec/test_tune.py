@@ -15,7 +15,7 @@ def test_a_tuned_setting_is_one_curve_with_the_choice_in_its_own_column():
     tuned = found.results[found.results.tuned.notna()]
     assert len(tuned) == len(found.results) / 2 == 12
     assert tuned.lam.isna().all()
-    assert set(tuned[tuned.n == 10].tuned) == {"lam: [1.0, 0.1, 0.01]"}
+    assert set(tuned[tuned.n == 10].tuned) == {'{"lam": [1.0, 0.1, 0.01]}'}
     assert set(tuned.lam_chosen) <= {0.01, 1 / 30, 0.1, 1}
     assert found.results[found.results.lam == 0].lam_chosen.isna().all()
 

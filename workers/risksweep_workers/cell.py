@@ -107,7 +107,7 @@ class Cell:
         """Columns that follow from the settings, whichever candidate is chosen."""
         first, *others = (cell.solver.derived(cell) for cell in self.candidates)
         agreed = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
-        return agreed | {"n_params": self.model.n_params(self.shape)}
+        return agreed | {"n_params": self.model.n_params(self.shape), "outputs": self.data.outputs}
 
     def refusal(self) -> Refusal | None:
         """Why these parts cannot work together. A spec that asks for them is an error."""
@@ -117,6 +117,8 @@ class Cell:
         """Why these sizes have no meaning together. A grid drops such cells."""
         if self.tuned and self.n < VALIDATION_SHARE:
             return Refusal("n", f"tuning needs n ≥ {VALIDATION_SHARE}")
+        if shortage := self.model.shortage(self.n):
+            return shortage
         solving = (cell.solver.impossibility(cell) for cell in self.trials() or [self])
         return self.model.impossibility(self.data) or next(filter(None, solving), None)
 

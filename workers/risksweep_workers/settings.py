@@ -99,8 +99,9 @@ def flatten(part: object) -> dict[str, Value]:
 
 def build(owner: type[Part], values: Mapping[str, Any]) -> Part:
     """Make a dataclass from settings by key, as `flatten` gives them. They are not checked."""
+    kind: type = owner
     parts = {
         name: build(choice.registry[values[key]], values) if choice else values[key]
-        for name, key, _, choice in declared(owner)
+        for name, key, _, choice in declared(kind)
     }
     return owner(**parts)

@@ -11,6 +11,9 @@ from risksweep_orchestrator.errors import InputError, suggestion
 from risksweep_orchestrator.store.manifest import Manifest
 from risksweep_workers.grouping import positions
 
+MOST_LEVELS = 24
+SHORTEST_CURVE = 4
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -23,6 +26,20 @@ class Curve:
     @property
     def name(self) -> str:
         return ", ".join([self.algorithm, *(f"{key} = {text}" for key, text in self.at.items())])
+
+    def name_at(self, row: int) -> str:
+        return f"{self.name}, {self.x} = {_tidy(str(self.table[self.x][row].as_py()))}"
+
+    @property
+    def level(self) -> bool:
+        """Whether it is one cell that lacks x, and so has the same value all along it."""
+        return not self.table[self.x][self.rows[0]].is_valid
+
+    @property
+    def score(self) -> str | None:
+        """What its risks are measured in, unless that changes along it."""
+        first, *others = set(self.values("score"))
+        return None if others else str(first)
 
     def values(self, column: str) -> list[Any]:
         return list(self.table[column].take(self.rows).to_pylist())
@@ -64,6 +81,24 @@ def curves_of(manifest: Manifest, table: pa.Table, x: str | None = None) -> list
         )
         for (label, key, at), rows in groups.items()
     ]
+
+
+def with_levels(manifest: Manifest, curves: list[Curve]) -> list[Curve]:
+    """Add, as levels, the cells that lack the main axis: a kernel beside curves along m, say.
+
+    They replace their own curves, where those are too short to be worth a panel.
+    """
+    main = max(curves, key=lambda curve: len(curve.rows))
+    table, x = main.table, main.x
+    rows = np.flatnonzero(table[x].is_null())
+    if len(rows) > MOST_LEVELS or len(main.rows) == 1:
+        return curves
+    levels = []
+    for row, cell in zip(rows, manifest.cells.take(rows).to_pylist(), strict=True):
+        at = {k: _tidy(text) for k, text in sorted(cell["position"], key=_axis_order) if k != x}
+        levels.append(Curve(cell["algorithm"], x, at, np.array([row]), table))
+    kept = [c for c in curves if len(c.rows) >= SHORTEST_CURVE or c.rows[0] not in rows]
+    return kept + levels
 
 
 def _axis_order(item: tuple[str, str]) -> tuple[int, str]:

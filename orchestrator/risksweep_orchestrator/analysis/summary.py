@@ -40,11 +40,12 @@ def summary_rows(points: list[Point], most: int) -> tuple[list[str], list[list[s
     rows = []
     for point in points:
         x, bound = point.get(point.curve.x), point.get("best_method") == "upper_bound"
+        diverged = math.isinf(point.risk) and point.get("diverged")
         rows.append(
             [
                 point.curve.name,
                 f"{point.curve.x} = {f'{x:g}' if isinstance(x, float) else x}",
-                _number(point.get("risk_median")),
+                "diverged" if diverged else _number(point.get("risk_median")),
                 *(_number(point.get(f"{t}_median"), BOUNDS[t] * bound) for t in terms),
                 *(f"{point.curve.numbers(t).sum():,.0f}" for t in trouble),
             ]
@@ -55,4 +56,4 @@ def summary_rows(points: list[Point], most: int) -> tuple[list[str], list[list[s
 def _number(value: float | None, prefix: str = "") -> str:
     if value is None:
         return "–"
-    return "diverged" if math.isinf(value) else f"{prefix}{value:.4g}"
+    return "∞" if math.isinf(value) else f"{prefix}{value:.4g}"

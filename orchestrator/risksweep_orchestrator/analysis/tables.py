@@ -1,8 +1,10 @@
 """The two tables of a sweep: a row per job, and a row per cell."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.statistics import summarise
-from risksweep_orchestrator.store.files import write_parquet
+from risksweep_orchestrator.store.files import atomic, write_parquet
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.schema import LEADING, METRICS, STATISTICS
 from risksweep_orchestrator.store.snapshot import ABSENT, Snapshot
 from risksweep_workers.columns import COLUMNS, Method, Status
+
+if TYPE_CHECKING:
+    from risksweep_orchestrator.analysis.findings import Finding
 
 ROWS_AT_ONCE = 2**16
 # These grow with |θ̂|, so they share its heavy tail near the interpolation threshold.
@@ -79,6 +84,12 @@ class Tables:
                 columns[f"{metric}_{statistic}"] = pa.array(values, mask=np.isnan(values))
         return pa.table(columns)
 
+    @cached_property
+    def findings(self) -> list["Finding"]:
+        from risksweep_orchestrator.analysis.findings import find
+
+        return find(self)
+
     def failures(self) -> dict[str, int]:
         """How many jobs failed with each message, commonest first."""
         if not (self.snapshot.jobs.status == Status.failed).any():
@@ -91,6 +102,11 @@ class Tables:
         folder = self.snapshot.folder
         write_parquet(folder.results, next(self.result_slices()).schema, self.result_slices())
         write_parquet(folder.curves, self.curves.schema, [self.curves])
+        lines = (
+            json.dumps(f.to_json(), ensure_ascii=False, allow_nan=False) for f in self.findings
+        )
+        with atomic(folder.findings) as file:
+            file.write(("[\n" + ",\n".join(lines) + "\n]\n").encode())
 
 
 def _weakest(methods: pa.ChunkedArray, row: NDArray[np.int64], cells: int) -> pa.Array:

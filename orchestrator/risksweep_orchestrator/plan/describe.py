@@ -1,5 +1,6 @@
 """Write down a grid as a manifest, from which all later steps work without the spec."""
 
+import json
 import platform
 from importlib.metadata import version
 
@@ -9,7 +10,6 @@ from risksweep_orchestrator.plan.grid import Grid, Row
 from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.store.manifest import Layout, Manifest
 from risksweep_orchestrator.store.schema import ARROW_TYPES, LEADING
-from risksweep_workers.cell import Cell
 from risksweep_workers.grouping import positions
 
 LIBRARIES = ("risksweep", "torch", "numpy", "scipy", "ray", "mlflow", "pyarrow")
@@ -31,7 +31,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
             | cell.settings
             | cell.derived()
             | dict.fromkeys(cell.tuned)
-            | {"tuned": _tuned(cell)}
+            | {"tuned": json.dumps(cell.tuned) if cell.tuned else None}
         )
 
     mentioned = {key for record in records for key in record}
@@ -41,7 +41,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         {key: types.get(key, pa.string()) for key in LEADING}
         | dict.fromkeys(spec.own_axes, pa.float64())
         | types
-        | {"n_params": pa.int64()}
+        | dict.fromkeys(("n_params", "outputs"), pa.int64())
         | dict.fromkeys(("tuned", "heavy_tail", "cell"), pa.string())
         | {"position": pa.map_(pa.string(), pa.string())}
     )
@@ -59,11 +59,6 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         spec={"name": spec.name} | spec.document,
         versions={"python": platform.python_version()} | {lib: version(lib) for lib in LIBRARIES},
     )
-
-
-def _tuned(cell: Cell) -> str | None:
-    """The candidates, as in lam: [0.1, 0.01]."""
-    return ", ".join(f"{key}: {list(values)}" for key, values in cell.tuned.items()) or None
 
 
 def _layout(rows: list[Row], wanted: str | None) -> Layout:

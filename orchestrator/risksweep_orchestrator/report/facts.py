@@ -13,8 +13,8 @@ from risksweep_orchestrator.store.snapshot import ABSENT
 from risksweep_workers.columns import Method, Status
 
 MOST_VALUES = 6
-DATA = ("kind", "inputs", "target", "link", "noise")
-SIZES = ("loss", "n", "m", "d")
+DATA = ("kind", "inputs", "target", "link", "noise", "separation", "flip")
+SIZES = ("loss", "score", "n", "m", "d")
 
 
 def problem(manifest: Manifest) -> dict[str, str]:
@@ -51,6 +51,18 @@ def sampling_error(tables: Tables) -> float | None:
     risk, error = jobs["risk"].to_numpy(), jobs["risk_se"].to_numpy()
     usable = (risk > 0) & np.isfinite(error)
     return float(np.median(error[usable] / risk[usable])) if usable.any() else None
+
+
+def oddities(tables: Tables) -> dict[str, int]:
+    """How many jobs raise each flag that should change how their numbers are read."""
+    jobs = tables.measurements
+    flags = {
+        "unconverged": pc.invert(jobs["converged"]),
+        "at_edge": jobs["chosen_at_edge"],
+        "beaten": jobs["best_beaten"],
+        "unbounded": pc.and_(pc.is_inf(jobs["norm"]), pc.equal(jobs["status"], Status.ok.name)),
+    }
+    return {name: count for name, flag in flags.items() if (count := pc.sum(flag).as_py())}
 
 
 def heavy_tails(curves: list[Curve], kind: str) -> dict[str, str]:

@@ -2,9 +2,32 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+from risksweep_orchestrator.analysis.curves import Curve
 
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+NAMES = {
+    "bayes_risk": "Bayes risk",
+    "best_risk": "best risk in the class",
+    "excess": "excess risk",
+    "error": "classification error",
+    "risk_se": "standard error of the risk",
+    "train_risk": "training risk",
+}
+
+
+def name(metric: str) -> str:
+    return NAMES.get(metric, metric.replace("_", " "))
+
+
+def quantity(metric: str, curves: Sequence[Curve]) -> str:
+    """A metric's name, with its unit if that is a score other than the square loss."""
+    scores = {curve.score for curve in curves}
+    scored = metric in ("risk", "excess", "approximation", "estimation") and len(scores) == 1
+    return (
+        f"{name(metric)} ({scores.pop()})" if scored and scores - {"square", None} else name(metric)
+    )
 
 
 def number(value: float) -> str:

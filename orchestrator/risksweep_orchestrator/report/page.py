@@ -6,34 +6,40 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from risksweep_orchestrator.analysis.curves import curves_of
+from risksweep_orchestrator.analysis.findings import headlines
 from risksweep_orchestrator.analysis.summary import lowest_points, summary_rows
 from risksweep_orchestrator.analysis.tables import Tables
 from risksweep_orchestrator.report import facts
-from risksweep_orchestrator.report.figures import draw_figures, save_figures
-from risksweep_orchestrator.report.labels import counted
+from risksweep_orchestrator.report.figure_files import is_ours, save_figures
+from risksweep_orchestrator.report.figures import exhibits
+from risksweep_orchestrator.report.labels import counted, name
 from risksweep_orchestrator.store.files import atomic
 from risksweep_orchestrator.store.folder import resolved_spec
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
-MOST_ROWS = 200
+MOST_ROWS, MOST_HEADLINES = 200, 8
 
 
 def write_report(tables: Tables) -> None:
     """Write the page and its figures, from whatever is stored so far."""
     folder, manifest = tables.snapshot.folder, tables.manifest
     curves = curves_of(manifest, tables.curves)
-    figures = draw_figures(curves, manifest.decompose)
+    shown = list(exhibits(tables, curves))
+    svgs = save_figures(folder.figures, {exhibit.name: exhibit.figure for exhibit in shown})
     header, rows = summary_rows(lowest_points(curves), MOST_ROWS)
-    page = _template().render(
+    page = _template("page.html").render(
         manifest=manifest,
         problem=facts.problem(manifest),
         seeds=facts.seeds(manifest),
         jobs=facts.job_counts(tables),
         curves=len(curves),
-        figures=figures,
-        saved=save_figures(folder.figures, figures),
+        headlines=headlines(tables.findings, MOST_HEADLINES),
+        exhibits=shown,
+        svgs=svgs,
+        saved={name for name in svgs if is_ours(folder.figures / f"{name}.svg")},
+        oddities=facts.oddities(tables),
         infinite_mean=facts.heavy_tails(curves, "infinite_mean"),
         infinite_variance=facts.heavy_tails(curves, "infinite_variance"),
         risk_methods=facts.methods(tables, "risk_method"),
@@ -48,8 +54,21 @@ def write_report(tables: Tables) -> None:
         file.write(page.encode())
 
 
+def overview(tables: Tables) -> str:
+    """A fragment of HTML for a notebook: the counts, the findings and the main figure."""
+    from risksweep_orchestrator.report.sheet import rendered
+
+    first = next(exhibits(tables, curves_of(tables.manifest, tables.curves)), None)
+    return _template("overview.html").render(
+        manifest=tables.manifest,
+        jobs=facts.job_counts(tables),
+        headlines=headlines(tables.findings, MOST_HEADLINES),
+        svg=first and rendered(first.figure, "svg"),
+    )
+
+
 @cache
-def _template() -> "Template":
+def _template(file: str) -> "Template":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -60,7 +79,8 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "grouped": "{:,}".format, "embedded": _embedded}
-    return environment.get_template("page.html")
+    environment.filters["named"] = name
+    return environment.get_template(file)
 
 
 def _embedded(svg: bytes) -> str:

@@ -1,7 +1,7 @@
 """Scales fitted to the values that they must show, with plain-text ticks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,9 @@ class Scale:
             return np.asarray(self._symlog.inverted().transform(places * self.knee))
         return np.asarray(10**places) if self.log else places
 
+    def between(self, low: float, high: float) -> "Scale":
+        return replace(self, low=float(low), high=float(high))
+
     def padded(self, below: float, above: float) -> "Scale":
         """Widen by these shares of the axis's length."""
         low, high = self.forward(np.array([self.low, self.high]))
@@ -82,6 +85,8 @@ def risk_scale(risks: Floats, others: Floats) -> Scale:
     """A scale that resolves `risks` and has room for `others`, such as training risks of zero."""
     risks, shown = risks[np.isfinite(risks)], np.append(risks, others)
     shown = shown[np.isfinite(shown)].clip(-HUGE, HUGE)
+    if (risks < -ROUNDING * np.abs(risks).max(initial=0)).any():  # a signed term
+        return linear_scale(shown)
     if not len(risks) or (largest := min(float(risks.max()), HUGE)) < TINY:
         return linear_scale(shown)
     # Measured from 1 at most, so that one huge risk does not make the rest count as zero.
@@ -103,9 +108,8 @@ def linear_scale(values: Floats) -> Scale:
 class Abscissa:
     """The x axis of curves that lie along the same key, whose values may be numbers or words."""
 
-    def __init__(self, curves: Sequence[Curve]) -> None:
-        self.key = curves[0].x
-        values = sorted({value for curve in curves for value in curve.values(self.key)})
+    def __init__(self, key: str, along: Iterable[Any]) -> None:
+        self.key, values = key, sorted(set(along) - {None})
         self.whole = isinstance(values[0], int)
         # A lone number has no scale either, so it is placed as a word is.
         named = len(values) == 1 or isinstance(values[0], str | bool)
@@ -113,9 +117,15 @@ class Abscissa:
         if named:
             self.scale = Scale(-0.5, len(values) - 0.5)
         else:
-            self.scale = _setting_scale(np.array(values, dtype=np.float64)).padded(MARGIN, MARGIN)
+            self.scale = setting_scale(np.array(values, dtype=np.float64)).padded(MARGIN, MARGIN)
+
+    @classmethod
+    def of(cls, curves: Sequence[Curve]) -> "Abscissa":
+        return cls(curves[0].x, (value for curve in curves for value in curve.values(curve.x)))
 
     def places(self, curve: Curve) -> Floats:
+        if curve.level:
+            return np.array([self.scale.low, self.scale.high])
         if self.names:
             return np.array([self.names.index(v) for v in curve.values(self.key)], dtype=np.float64)
         return curve.numbers(self.key)
@@ -129,8 +139,8 @@ class Abscissa:
             MARGIN / 2 * np.ptp(self.scale.forward(np.array([self.scale.low, self.scale.high])))
         )
         between = (places[1:] + places[:-1]) / 2
-        edges = self.scale.backward(np.r_[places[0] - margin, between, places[-1] + margin])
-        return edges[:-1], edges[1:]
+        found = self.scale.backward(np.r_[places[0] - margin, between, places[-1] + margin])
+        return found[:-1], found[1:]
 
     def apply(self, axes: Axes, room: int) -> None:
         """Set the x axis of a panel that is `room` characters wide."""
@@ -142,7 +152,7 @@ class Abscissa:
             axes.set_xticks(range(len(words)), labels, parse_math=False)
 
 
-def _setting_scale(values: Floats) -> Scale:
+def setting_scale(values: Floats) -> Scale:
     """Choose whichever of a linear and a logarithmic scale leaves the smaller gap."""
     linear = Scale(float(values[0]), float(values[-1]))
     positive = values[values > TINY]
@@ -157,6 +167,13 @@ def _setting_scale(values: Floats) -> Scale:
         return float(np.diff(places).max() / np.ptp(places))
 
     return min(linear, log, key=largest_gap)
+
+
+def edges(scale: Scale, values: Floats) -> Floats:
+    """The edges of cells that are centred on two or more values."""
+    places = scale.forward(values)
+    between = (places[1:] + places[:-1]) / 2
+    return scale.backward(np.r_[2 * places[0] - between[0], between, 2 * places[-1] - between[-1]])
 
 
 class _Decades(Locator):

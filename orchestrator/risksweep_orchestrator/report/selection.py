@@ -1,11 +1,12 @@
 """Which curves are drawn, and which of them share a panel."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.curves import Curve
 from risksweep_orchestrator.report.labels import settings
@@ -14,6 +15,7 @@ from risksweep_workers.grouping import positions
 T = TypeVar("T")
 
 MOST_LINES = 8  # in a panel: as many colours as can be told apart
+MOST_SHADES = 12  # in the user's own axes, where there is no other panel to go to
 MOST_PANELS = 12
 MOST_BLOCKS = 4
 COMFORTABLE_PANELS = 6
@@ -31,10 +33,17 @@ class Block:
         return [curve for panel in self.panels.values() for curve in panel.values()]
 
 
-def arrange(curves: list[Curve]) -> list[Block]:
-    """Facet the curves. If there are too many, keep an even spread of them."""
-    groups = [group for along in _split(curves, lambda c: c.x) for group in _legends(along)]
-    groups = spread(groups, MOST_BLOCKS)
+def arrange(
+    curves: list[Curve], by: Sequence[str] | None = None, one_panel: bool = False
+) -> list[Block]:
+    """Facet the curves. If there are too many, keep an even spread of them.
+
+    `by` names the axes that tell a panel's lines apart, which leaves the others to the panels.
+    """
+    if one_panel:
+        return [_block(spread([c for c in curves if c.x == curves[0].x], MOST_SHADES), [], 1)]
+    alike = _split(curves, lambda curve: curve.x)
+    groups = spread([group for some in alike for group in _legends(some, by)], MOST_BLOCKS)
     return [_block(group, keys, MOST_PANELS // len(groups)) for group, keys in groups]
 
 
@@ -46,26 +55,39 @@ def representatives(curves: list[Curve], most: int) -> list[Curve]:
     return [c for index, group in enumerate(groups) for c in spread(group, taken.count(index))]
 
 
+def illustrations(
+    curves: list[Curve], usable: NDArray[np.bool_], most: int
+) -> Iterator[tuple[Curve, int]]:
+    """Up to `most` usable rows: of a few curves, the lowest risk and then the two ends."""
+    chosen = representatives([curve for curve in curves if usable[curve.rows].any()], most)
+    for curve in chosen:
+        kept = usable[curve.rows]
+        rows, lowest = curve.rows[kept], int(np.argmin(curve.numbers("risk_median")[kept]))
+        places = [*dict.fromkeys([lowest, len(rows) - 1, 0])][: most // len(chosen)]
+        yield from ((curve, int(rows[place])) for place in sorted(places))
+
+
 def spread(items: Sequence[T], most: int) -> list[T]:
     """Up to `most` items at even intervals, from the first to the last."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
     return [items[int(place)] for place in places]
 
 
-def _legends(curves: list[Curve]) -> list[tuple[list[Curve], list[str]]]:
+def _legends(curves: list[Curve], by: Sequence[str] | None) -> list[tuple[list[Curve], list[str]]]:
     """Divide curves into groups that one legend can name, each with the axes to facet it by."""
-    keys = _facets(curves)
+    shared = [key for key in curves[0].at if all(key in curve.at for curve in curves)]
+    keys = _facets(curves, shared) if by is None else [key for key in shared if key not in by]
     lines = _split(curves, lambda curve: _label(curve, keys))
     algorithms = _split(curves, lambda curve: curve.algorithm)
     if len(lines) > MOST_LINES and 1 < len(algorithms) <= MOST_BLOCKS:
-        return [group for algorithm in algorithms for group in _legends(algorithm)]
+        return [group for algorithm in algorithms for group in _legends(algorithm, by)]
     if len(lines) > MOST_LINES * MOST_BLOCKS:  # some must go, so let each panel span the range
         lines = spread(lines, MOST_LINES)
     parts = np.array_split(np.arange(len(lines)), -(-len(lines) // MOST_LINES))
     return [([curve for line in part for curve in lines[line]], keys) for part in parts]
 
 
-def _facets(curves: list[Curve]) -> list[str]:
+def _facets(curves: list[Curve], shared: list[str]) -> list[str]:
     """Give panels to the axes that set the problem, and then to others while lines are too many."""
 
     def lines(keys: list[str]) -> int:
@@ -74,7 +96,7 @@ def _facets(curves: list[Curve]) -> list[str]:
     # An axis that several algorithms share belongs to the problem that they are compared on.
     compared = len({curve.algorithm for curve in curves}) > 1
     keys: list[str] = []
-    for key in [key for key in curves[0].at if all(key in curve.at for curve in curves)]:
+    for key in shared:
         panels = len({_title(curve, [*keys, key]) for curve in curves})
         natural = (compared or key in ("n", "m", "d")) and panels <= COMFORTABLE_PANELS
         if (natural or lines(keys) > MOST_LINES) and lines([*keys, key]) > 1:

@@ -5,22 +5,19 @@ Everything is placed by arithmetic, in inches. A layout engine would draw the fi
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
-import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D, Bbox
 
 from risksweep_orchestrator.report.labels import one_line, width, wrapped
 from risksweep_orchestrator.report.scales import Abscissa, Scale
-
-# Okabe and Ito's colours, which stay distinct under colour blindness. Their yellow is too faint.
-BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
-PURPLE, SKY, INK, GREY = "#cc79a7", "#56b4e9", "#222222", "#808080"
+from risksweep_orchestrator.report.style import house_style
 
 WIDTH = 9.0
 LEFT, RIGHT = 0.9, 0.15
@@ -30,55 +27,77 @@ LINE, LETTER = 0.18, 0.072  # the height of a line of text, and a generous width
 HANDLE = 9  # a legend's sample and spacing, in letters
 TITLE_LINES = 4
 
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "text.parse_math": False,
-    "axes.titlesize": 9,
-    "axes.titley": 1.0,  # or every title is moved clear of the ticks, which measures them all
-    "axes.titlepad": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "xtick.labelcolor": INK,
-    "ytick.labelcolor": INK,
-    "hatch.linewidth": 0.8,
-    "legend.frameon": False,
-    "svg.fonttype": "none",  # text stays text, to be searched, edited, and set in any script
-    "svg.hashsalt": "risksweep",  # the same results give the same file
-}
+DPI = 160
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
-    """Draw in our style, whatever the user's is, and then put theirs back."""
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(STYLE)
-        yield
+def rendered(figure: Figure, kind: str, note: str = "") -> bytes:
+    """The figure as an svg, png or pdf file. It holds the note, and no date."""
+    blank = {"svg": ("Creator", "Date", "Format", "Type"), "pdf": ("CreationDate",), "png": ()}
+    metadata: dict[str, Any] = dict.fromkeys(blank[kind]) | (
+        {} if kind == "svg" else {"Creator": note}
+    )
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+    file = io.BytesIO()
+    with house_style(), warnings.catch_warnings():
+        # A label in a script that our font lacks is still right in the SVG, which has no fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        figure.savefig(file, format=kind, dpi=DPI, metadata=metadata, **options)
+    if kind != "svg":
+        return file.getvalue()
+    return f"<!-- {note} -->\n<svg".encode() + file.getvalue().partition(b"<svg")[2]
 
 
 class Drawing(Figure):
     """A figure that a notebook can display, though pyplot does not know of it."""
 
-    def svg(self) -> str:
-        text = io.StringIO()
-        blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        with house_style(), warnings.catch_warnings():
-            # The viewer's fonts draw the text, so a glyph that ours lacks is no loss.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            self.savefig(text, format="svg", metadata=blank)
-        return "<svg" + text.getvalue().partition("<svg")[2]
-
-    _repr_svg_ = svg
+    def _repr_svg_(self) -> str:
+        return rendered(self, "svg").decode().partition("\n")[2]
 
 
 class Panel(NamedTuple):
     title: str
     x: Abscissa
     y: Scale
+
+
+class Canvas(Protocol):
+    def panels(self, panels: Sequence[Panel], quantity: str, tall: bool = False) -> list[Axes]: ...
+
+    def legend(self, entries: dict[str, Artist]) -> None: ...
+
+    def remark(self, text: str) -> None: ...
+
+    def finished(self) -> Figure: ...
+
+
+class Borrowed:
+    """The user's own axes, which hold one panel and its legend."""
+
+    def __init__(self, axes: Axes) -> None:
+        self.axes = axes
+        self.entries: dict[str, Artist] = {}
+        self.title: str | None = None
+
+    def panels(self, panels: Sequence[Panel], quantity: str, tall: bool = False) -> list[Axes]:
+        (panel,) = panels
+        panel.x.apply(self.axes, room=60)
+        panel.y.apply(self.axes, "y")
+        self.axes.set_ylabel(quantity)
+        return [self.axes]
+
+    def legend(self, entries: dict[str, Artist]) -> None:
+        self.entries |= entries
+
+    def remark(self, text: str) -> None:
+        self.title = text
+
+    def finished(self) -> Figure:
+        labels = [f" {label}" for label in self.entries]  # matplotlib hides one that starts with _
+        handles = list(self.entries.values())
+        self.axes.legend(handles, labels, title=self.title, fontsize="small", frameon=False)
+        figure = self.axes.get_figure(root=True)
+        assert figure
+        return figure
 
 
 class Sheet:
@@ -137,13 +156,23 @@ class Sheet:
             text.set_text(label)
         self.depth += (LINE + 0.01) * -(-len(labels) // columns) + 0.06
 
+    def colour_bar(self, colours: ScalarMappable, label: str, saturated: bool) -> None:
+        self.depth += 0.2
+        axes = self._axes(LEFT, 4.0, 0.12)
+        extend = "max" if saturated else "neither"
+        self.figure.colorbar(colours, axes, orientation="horizontal", extend=extend)
+        low, high = colours.get_clim()
+        Scale(low, high, isinstance(colours.norm, LogNorm)).apply(axes, "x")
+        axes.set_xlabel(label)
+        self.depth += BELOW
+
     def remark(self, text: str) -> None:
         """Add a line that must travel with the figure, wherever its caption is left."""
         self.depth += LINE
         place = self.from_top + self.figure.transFigure
         self.figure.text(LEFT, -self.depth, text, transform=place, style="italic")
 
-    def finished(self) -> Drawing:
+    def finished(self) -> Figure:
         height = self.depth + 0.1
         self.figure.set_size_inches(WIDTH, height)
         self.from_top.translate(0, height).scale(1 / WIDTH, 1 / height)

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.curves import Curve
 from risksweep_orchestrator.analysis.statistics import Floats
 from risksweep_orchestrator.analysis.tables import HEAVY_TAILED
+from risksweep_orchestrator.report.labels import name
 from risksweep_orchestrator.report.scales import MARGIN, Abscissa, Scale, linear_scale
-from risksweep_orchestrator.report.sheet import (
+from risksweep_orchestrator.report.sheet import Panel, Sheet
+from risksweep_orchestrator.report.style import (
     BLUE,
     GREEN,
     GREY,
@@ -24,9 +27,6 @@ from risksweep_orchestrator.report.sheet import (
     PURPLE,
     SKY,
     VERMILION,
-    Drawing,
-    Panel,
-    Sheet,
     house_style,
 )
 
@@ -45,20 +45,38 @@ class Stack:
     total: str
     terms: dict[str, str]  # each with its colour, from zero outwards
     beside: str | None = None  # a metric that is not a term, but is read against them
+    unless: str | None = None  # a metric that gives a finer stack, where it is known
+
+    def sums(self, curve: Curve) -> Floats:
+        """The terms' means added up; not finite where any is unknown."""
+        with np.errstate(invalid="ignore"):
+            total: Floats = np.sum([curve.numbers(f"{term}_mean") for term in self.terms], axis=0)
+        if self.unless:
+            total[~np.isnan(curve.numbers(f"{self.unless}_mean"))] = np.nan
+        return total
 
 
-RISK = Stack("risk", {"bayes_risk": "#c8c8c8", "approximation": SKY, "estimation": ORANGE})
+FLOOR = "#c8c8c8"
+RISK = Stack("risk", {"bayes_risk": FLOOR, "approximation": SKY, "estimation": ORANGE})
 ESTIMATION = Stack("estimation", {"statistical": PURPLE, "algorithmic": GREEN}, "optimisation")
+STACKS = {
+    "decomposition": RISK,
+    "best-and-estimation": Stack(
+        "risk", {"best_risk": SKY, "estimation": ORANGE}, None, "bayes_risk"
+    ),
+    "estimation-terms": ESTIMATION,
+    "bias-variance": Stack("risk", {"bayes_risk": FLOOR, "squared_bias": BLUE, "variance": ORANGE}),
+}
 
 
-def stack_figure(stack: Stack, curves: list[Curve], out_of: int) -> Drawing:
+def stack_figure(stack: Stack, curves: list[Curve], out_of: int) -> Figure:
     """Draw a panel for each of `curves`, which were chosen from `out_of`."""
     scales = [_scale(stack, curve) for curve in curves]
     common = Scale(min(s.low for s in scales), max(s.high for s in scales))
     if all(COMPARABLE * (s.high - s.low) >= common.high - common.low for s in scales):
         scales = [common] * len(curves)
     panels = [
-        Panel(curve.name, Abscissa([curve]), y.padded(MARGIN if y.low < 0 else 0, 2 * MARGIN))
+        Panel(curve.name, Abscissa.of([curve]), y.padded(MARGIN if y.low < 0 else 0, 2 * MARGIN))
         for curve, y in zip(curves, scales, strict=True)
     ]
     with house_style():
@@ -133,7 +151,7 @@ def _draw_terms(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
             part = outline(side * (side * values).clip(min=0))
             if side == 1 or (values < 0).any():
                 style: dict[str, Any] = {"color": colour, "linewidth": 0, "label": term}
-                legend[_name(term)] = axes.fill_between(across, base, base + part, **style)
+                legend[name(term)] = axes.fill_between(across, base, base + part, **style)
                 base += np.nan_to_num(part)
 
     def line(metric: str, **style: Any) -> Artist:
@@ -159,9 +177,11 @@ def _draw_marks(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
     along_x = axes.get_xaxis_transform()
 
     # Hatching fills the gap, or the terms that remain would pass for a low risk.
+    diverged = curve.numbers("diverged") > 0
     withheld = {
         "heavy tail: mean withheld": (_heavy(curve), GREY, "/////"),
-        "a seed diverged: mean infinite": (curve.numbers("diverged") > 0, VERMILION, "xxxx"),
+        "a seed diverged: mean infinite": (diverged, VERMILION, "xxxx"),
+        "mean infinite": (np.isinf(curve.numbers("risk_mean")) & ~diverged, PURPLE, "xxxx"),
     }
     for label, (cells, colour, hatch) in withheld.items():
         if cells.any():
@@ -195,7 +215,3 @@ def _draw_marks(axes: Axes, stack: Stack, curve: Curve, x: Abscissa) -> Legend:
                 zorder=4,
             )
     return legend
-
-
-def _name(metric: str) -> str:
-    return "Bayes risk" if metric == "bayes_risk" else metric

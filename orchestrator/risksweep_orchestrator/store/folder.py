@@ -26,6 +26,8 @@ class Folder:
         self.spec = self.path / "resolved.yaml"
         self.results = self.path / "results.parquet"
         self.curves = self.path / "curves.parquet"
+        self.findings = self.path / "findings.json"
+        self.fits = self.path / "fits.parquet"
         self.report = self.path / "report.html"
         self.figures = self.path / "figures"
 
@@ -46,7 +48,14 @@ class Folder:
             raise InputError(f"{self.shown} is a file; choose a folder with --out")
         taken = [
             p
-            for p in (self.spec, self.results, self.curves, self.report, self.figures)
+            for p in (
+                self.spec,
+                self.results,
+                self.curves,
+                self.findings,
+                self.report,
+                self.figures,
+            )
             if p.exists()
         ]
         parts = self.parts()

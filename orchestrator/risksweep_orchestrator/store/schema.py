@@ -25,6 +25,16 @@ METRICS = tuple(name for name, column in COLUMNS.items() if column.metric)
 STATISTICS = ("mean", "se", "median", "q25", "q75")
 
 RESERVED = frozenset(
-    {*PART.names, "algorithm", "n_params", "tuned", "heavy_tail", "position", "diverged", "failed"}
+    {
+        *PART.names,
+        "algorithm",
+        "n_params",
+        "outputs",
+        "tuned",
+        "heavy_tail",
+        "position",
+        "diverged",
+        "failed",
+    }
     | {f"{metric}_{statistic}" for metric in METRICS for statistic in STATISTICS}
 )

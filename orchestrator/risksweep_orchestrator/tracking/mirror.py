@@ -62,7 +62,7 @@ class Mirror:
         return warnings
 
     def upload_tables(self) -> None:
-        for path in (self.folder.results, self.folder.curves):
+        for path in (self.folder.results, self.folder.curves, self.folder.findings):
             self.artifacts.log_artifact(str(path))
 
     def upload_report(self) -> None:

@@ -1,0 +1,53 @@
+"""One job, fitted again so that its function can be used."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from risksweep_workers.cell import Cell
+from risksweep_workers.cost import blocks
+from risksweep_workers.fitting import fit
+from risksweep_workers.trial import Trial
+from risksweep_workers.tuning import choose
+
+Array = NDArray[np.float64]
+
+
+class Predictor:
+    """A fitted function, on the CPU. `x` and `y` are the rows that it was trained on.
+
+    Scores and labels have shape (rows,), or (rows, K) for K > 2 classes.
+    """
+
+    def __init__(self, cell: Cell, seed: int) -> None:
+        device = torch.device("cpu")
+        with torch.inference_mode(), np.errstate(all="ignore"):
+            cells = choose([cell], [seed], device).cells
+            self._trial = Trial(cells, [seed], device)
+            self._predict = self._trial.family.predictor(fit(self._trial, cells).theta)
+        self.x, self.y = self._trial.x[0].numpy(), _by_row(self._trial.y[0])
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """The score at each row of x. Its sign, or its largest column, is the class."""
+        rows, trial = self._rows(x), self._trial
+        width = max(trial.lifted.shape[-1], trial.model.units)
+        with torch.inference_mode():
+            scores = [self._predict(rows[:, some])[0, 0] for some in blocks(rows.shape[1], width)]
+        return _by_row(torch.cat(scores, dim=-1))
+
+    def bayes(self, x: ArrayLike) -> Array:
+        """The Bayes predictor for the training loss."""
+        return _by_row(self._trial.population.bayes(self._trial.loss, self._rows(x))[0])
+
+    def _rows(self, x: ArrayLike) -> Tensor:
+        rows, d = np.array(x, dtype=np.float64), self._trial.data.d
+        if rows.ndim < 2:
+            rows = rows.reshape(-1, 1) if d == 1 else rows.reshape(1, -1)
+        if rows.ndim > 2 or rows.shape[1] != d or not len(rows):
+            raise ValueError(f"x must have shape (rows, {d}), not {np.shape(x)}")
+        return torch.from_numpy(rows)[None]
+
+
+def _by_row(scores: Tensor) -> Array:
+    return (scores[0] if len(scores) == 1 else scores.T).numpy()
