@@ -6,7 +6,7 @@ import pytest
 from core import twins
 from core.jobs import ACTIVATIONS, PLAIN_NETWORK, assert_mean, cell, grid, run, search
 from risksweep_workers.columns import Method, Status
-from risksweep_workers.models.best_network import Search
+from risksweep_workers.models.networks.gaussian import GaussianSearch
 
 DATA = {"spectrum": 1.0, "weights": "decaying", "signal": -1.5}
 
@@ -56,7 +56,7 @@ def test_known_infima_are_exact_and_attained(settings, expected):
 def test_the_search_finds_a_known_infimum_and_nothing_lower(monkeypatch, settings):
     job = network(**settings, **DATA, d=3)
     known = best(job).excess
-    monkeypatch.setattr(Search, "_known", lambda _: None)
+    monkeypatch.setattr(GaussianSearch, "_known", lambda _: None)
     assert known - 1e-10 <= job.search.run().excess <= known + 1e-5
 
 

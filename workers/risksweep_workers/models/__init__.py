@@ -3,14 +3,16 @@
 from risksweep_workers.models.base import Model
 from risksweep_workers.models.bases.intervals import Spline, Wavelet
 from risksweep_workers.models.bases.products import Polynomial, Trigonometric
+from risksweep_workers.models.features import FeatureModel
 from risksweep_workers.models.fourier_features import FourierFeatures
+from risksweep_workers.models.glm.model import FEATURES, Glm
 from risksweep_workers.models.kernels.machine import KernelMachine
 from risksweep_workers.models.linear import Linear
 from risksweep_workers.models.local.knn import NearestNeighbours
 from risksweep_workers.models.local.memoriser import Memoriser
 from risksweep_workers.models.local.piecewise import PiecewiseConstant
+from risksweep_workers.models.networks.model import Mlp, TwoLayer
 from risksweep_workers.models.random_features import RandomFeatures
-from risksweep_workers.models.two_layer import TwoLayer
 
 MODELS: dict[str, type[Model]] = {
     "linear": Linear,
@@ -21,8 +23,11 @@ MODELS: dict[str, type[Model]] = {
     "wavelet": Wavelet,
     "spline": Spline,
     "kernel": KernelMachine,
+    "glm": Glm,
     "two_layer": TwoLayer,
+    "mlp": Mlp,
     "piecewise_constant": PiecewiseConstant,
     "knn": NearestNeighbours,
     "memoriser": Memoriser,
 }
+FEATURES.update({name: kind for name, kind in MODELS.items() if issubclass(kind, FeatureModel)})

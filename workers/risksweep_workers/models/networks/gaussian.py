@@ -1,4 +1,4 @@
-"""The best two-layer network for a target of one direction, under the square loss.
+"""The best two-layer network for Gaussian inputs under the square loss, from its exact risk.
 
 Where symmetry settles the infimum it is exact. Otherwise a multi-start search gives an upper
 bound: L-BFGS moves the inner weights, and the outer ones are solved for at every step.
@@ -6,7 +6,8 @@ bound: L-BFGS moves the inner weights, and the outer ones are solved for at ever
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from itertools import accumulate
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from risksweep_workers.columns import Method
-from risksweep_workers.distributions.gaussian import GaussianIndex
-from risksweep_workers.functions import Activation, Identity, Relu
+from risksweep_workers.cost import FLOP
+from risksweep_workers.distributions.gaussian import GaussianIndex, GaussianRidges
+from risksweep_workers.functions import Activation, GaussianActivation, Relu
 from risksweep_workers.models.base import squared_distance
 from risksweep_workers.models.features import after_ones
+from risksweep_workers.models.networks.shallow import Shallow
 from risksweep_workers.streams import Purpose, stream
 
 # The widths searched. Every class climbs this one ladder, so a wider one never has a worse bound.
@@ -26,23 +29,19 @@ FRESH_STARTS = 2  # at each power of two; every width also starts from the best 
 ITERATIONS = 120
 # Outer weights carry this relative ridge. It keeps them small enough for their risk to be computed.
 RIDGE = 1e-13
+LONGEST_SECONDS = 6.0  # the ladder ends where its estimated cost passes this
 FIT_NODES, SCORE_NODES = 1024, 65536
 
 
-class Network(NamedTuple):
-    outer: Annotated[Tensor, "intercept+m"]
-    inner: Annotated[Tensor, "m bias+d"]
-
-
 @dataclass(frozen=True)
-class Search:
-    population: GaussianIndex
+class GaussianSearch:
+    population: GaussianIndex | GaussianRidges
     activation: Activation
     m: int
     bias: bool
     intercept: bool
 
-    def best(self) -> tuple[Network, float, Method]:
+    def best(self) -> tuple[Shallow, float, Method]:
         """Return a network of at most m units, its excess risk, and how that bounds the class."""
         if known := self._known():
             return *known, Method.exact
@@ -50,15 +49,37 @@ class Search:
         # L-BFGS magnifies rounding errors, so only a search at one scale is blind to the scale.
         amplitude = self.population.amplitude
         unit = replace(self, population=replace(self.population, amplitude=1.0))
-        (outer, inner), excess = unit._climb()
-        return Network(amplitude * outer, inner), amplitude**2 * excess, Method.upper_bound
+        network, excess = unit._climb()
+        return network.times(amplitude), amplitude**2 * excess, Method.upper_bound
 
     def seconds(self) -> float:
-        if self._known():
-            return 0
-        return sum(ITERATIONS * (1 + _fresh_starts(w)) * (3e-4 + 8e-6 * w) for w in self._widths())
+        return 0 if self._known() else sum(map(self._rung_seconds, self._widths()))
 
-    def _climb(self) -> tuple[Network, float]:
+    @property
+    def applies(self) -> bool:
+        """Whether the risk is an integral along one direction, or has a cheap closed form."""
+        plain = isinstance(self.activation, GaussianActivation) and not self.bias
+        return isinstance(self.population, GaussianIndex) or (plain and self._integrals <= 8)
+
+    @property
+    def _index(self) -> GaussianIndex:
+        assert isinstance(self.population, GaussianIndex)
+        return self.population
+
+    @property
+    def _integrals(self) -> int:
+        """How many it takes to correlate a unit with the target."""
+        target = self.population
+        if isinstance(target, GaussianRidges) and target.link != self.activation:
+            return len(target.parts)
+        return 1
+
+    def _rung_seconds(self, width: int) -> float:
+        products = 6 * width * (width + 400) * len(self.population.sd) * self._leaves_axis
+        evaluation = self._integrals * (3e-4 + 8e-6 * width) + products * FLOP
+        return ITERATIONS * (1 + _fresh_starts(width)) * evaluation
+
+    def _climb(self) -> tuple[Shallow, float]:
         """Search each width in turn, and keep the best network seen."""
         generator = stream(0, Purpose.REFERENCE)
         free = len(self.population.sd) if self._leaves_axis else 1 + self.bias
@@ -70,6 +91,8 @@ class Search:
         for width in self._widths():
             shape = (1 + _fresh_starts(width), width, free)
             starts = torch.from_numpy(generator.standard_normal(shape))
+            if self._leaves_axis and self.activation != Relu():
+                starts /= math.sqrt(free)  # or the units would start saturated
             starts[0, : len(inner)] = inner
             for found in map(self._descend, starts):
                 weights, _ = self._fit(found)
@@ -86,43 +109,53 @@ class Search:
         Averaging over the other directions lowers the risk and only smooths each unit. A bias or
         a smooth activation can do the same on the axis; a ReLU without a bias cannot.
         """
-        return self.activation == Relu() and not self.bias
+        plain_relu = self.activation == Relu() and not self.bias
+        return plain_relu or not isinstance(self.population, GaussianIndex)
 
     def _widths(self) -> list[int]:
         """The ladder up to m, stopping where more units no longer move the bound."""
         widest = min(self.m, 256 if self._leaves_axis else 64)
-        return [width for width in WIDTHS if width <= widest]
+        spent = accumulate(map(self._rung_seconds, WIDTHS), initial=0)
+        rungs = zip(WIDTHS, spent, strict=False)
+        return [width for width, seconds in rungs if width <= widest and seconds < LONGEST_SECONDS]
 
-    def _known(self) -> tuple[Network, float] | None:
-        link, amplitude = self.population.link, self.population.amplitude
+    def _known(self) -> tuple[Shallow, float] | None:
+        if not isinstance(self.population, GaussianIndex):
+            return None
+        link = self.population.link
         mean, slope, rest = self.population.projection
         relu = self.activation == Relu()
-        if link == self.activation or amplitude == 0:
-            return self._aligned({1: amplitude}), 0.0
-        if relu and link.parity == "odd" and (link == Identity() or not self.bias):
+        if relu and link.parity == "odd" and not self.bias:
             # The odd part of a ReLU network without biases is linear, and z = σ(z) − σ(−z).
             if self.m >= 2:
                 return self._aligned({1: slope, -1: -slope}), rest / 2
-            if not self.bias and not self.intercept:
+            if not self.intercept:
                 return self._aligned({1: slope}), rest / 2 + slope**2 / 4
         if self.activation.parity == "odd" and not self.bias and link.parity == "even":
             constant = mean * self.intercept
             return self._aligned({1: 0.0}, constant), (self.population.power - constant**2) / 2
         return None
 
-    def _aligned(self, units: dict[int, float], constant: float = 0) -> Network:
+    def _aligned(self, units: dict[int, float], constant: float = 0) -> Shallow:
         """The network constant + Σ a·σ(sign·z), over the (sign, a) in `units`."""
         new = self.population.sd.new_tensor
         signs = new([[0] * self.bias + [sign] for sign in units])
-        return Network(new([constant] * self.intercept + [*units.values()]), self._lay(signs))
+        return self._shallow(new([constant] * self.intercept + [*units.values()]), self._lay(signs))
 
     def _lay(self, on_axis: Annotated[Tensor, "m bias+1"]) -> Annotated[Tensor, "m bias+d"]:
         """Turn weights on z into weights on x."""
-        along = on_axis[:, -1:] * self.population.direction / self.population.sd
+        along = on_axis[:, -1:] * self._index.direction / self.population.sd
         return torch.cat([on_axis[:, :-1], along], dim=1)
 
-    def _network(self, outer: Tensor, inner: Tensor) -> Network:
-        return Network(outer, inner / self.population.sd if self._leaves_axis else self._lay(inner))
+    def _network(self, outer: Tensor, inner: Tensor) -> Shallow:
+        on_x = inner / self.population.sd if self._leaves_axis else self._lay(inner)
+        return self._shallow(outer, on_x)
+
+    def _shallow(
+        self, outer: Annotated[Tensor, "intercept+m"], inner: Annotated[Tensor, "m bias+d"]
+    ) -> Shallow:
+        constant, offset = outer[: self.intercept].sum(), inner[:, : self.bias].sum(1)
+        return Shallow(outer[None, self.intercept :], inner[:, self.bias :], offset, constant[None])
 
     def _on_axis(self, inner: Tensor, nodes: int) -> tuple[Annotated[Tensor, "node p"], Tensor]:
         """The units and f⋆ on a grid of z, scaled so that sums of products are expectations."""
@@ -133,7 +166,8 @@ class Search:
         return root * (after_ones(units) if self.intercept else units), (root * target)[:, 0]
 
     def _moments(self, inner: Tensor) -> tuple[Tensor, Tensor]:
-        return self.population.moments(Relu(), inner / self.population.sd, self.intercept)
+        assert isinstance(self.activation, GaussianActivation)
+        return self.population.moments(self.activation, inner / self.population.sd, self.intercept)
 
     def _fit(self, inner: Tensor) -> tuple[Tensor, Tensor]:
         """The best outer weights for these units, and E(f − f⋆)², differentiable in `inner`."""

@@ -1,0 +1,1 @@
+"""Generalised linear models: a fixed function of a linear one."""

@@ -1,0 +1,1 @@
+"""Fully connected networks: their settings, their arithmetic, and the best of each class."""
