@@ -1,0 +1,1 @@
+"""Models that predict one constant from the training rows near x."""
