@@ -203,6 +203,21 @@ def test_a_rest_that_cancels_is_sampled():
     assert 0 < rows["approximation"] < rows["excess"] < 1e-12
 
 
+@pytest.mark.parametrize("model", BASES[:2])
+def test_risks_on_a_cube_of_many_dimensions_agree_with_samples(model):
+    given = {"inputs": "uniform", "d": 50, "weights": "decaying", "link": "tanh", "model": model}
+    exact, sampled = (run([cell(n=300, m=120, closed_form=c, **given)]) for c in (True, False))
+    assert exact["risk_method"] == exact["best_method"] == Method.exact
+    assert abs(exact["risk"] - sampled["risk"]) < 4 * sampled["risk_se"]
+    assert abs(exact["best_risk"] - sampled["best_risk"]) < 4 * sampled["best_se"]
+
+
+def test_a_class_too_large_to_expand_is_bounded():
+    rows = run(grid(d=200, n=5, m=[201, 9000], link="he2", model="polynomial", n_test=20))
+    assert rows["best_method"].tolist() == [[Method.exact, Method.upper_bound]]
+    assert rows["approximation"][0, 0] == pytest.approx(1)
+
+
 def test_haar_on_a_line_leaves_the_variance_of_a_cell():
     rows = run(grid(**LINE, n=8, m=[1, 4, 512], model="wavelet"))
     np.testing.assert_allclose(rows["approximation"][0], 1 / (24 * np.array([1, 4, 512]) ** 2))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,16 +58,12 @@ class Basis(FeatureModel):
     def has_closed_form(self, data: Distribution, measure: Measure) -> bool:
         return measure.score.quadratic and self.m <= LARGEST_CLOSED_FORM and self.expands(data)
 
-    def search_seconds(self, data: Distribution, score: Score) -> float | None:
-        known = self.has_closed_form(data, Measure(score))
-        return None if known else super().search_seconds(data, score)
-
     def risk_cost(self, shape: Shape, jobs: int) -> Cost:
         expansion = 3e-3 + self.m * (16 * self.lift_cost(shape) if shape.d == 1 else 3 * CALL)
         return Cost(20 * CALL + expansion, 4 * jobs * self.m * ELEMENT)
 
     def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:
-        known = self.has_closed_form(data, Measure(score))
+        known = score.quadratic and self.expands(data)
         return Cost(10 * CALL) if known else super().best_cost(shape, data, score)
 
 
@@ -147,10 +142,12 @@ class Functions(Features):
         return torch.where(error[m - 1] <= 1e-6 * excess, excess, torch.nan)
 
     def best(self, models: Sequence[Model], score: Score) -> Best:
-        if not all(model.has_closed_form(self.data, Measure(score)) for model in models):
+        """A prefix of c. A class past the `expansion` is bounded by all of that."""
+        if not (score.quadratic and self.model.expands(self.data)):
             return super().best(models, score)
-        sizes = np.array([model.size(Shape(0, self.data.d, 1)) for model in models])
-        inside = torch.from_numpy(np.arange(sizes.max()) < sizes[:, None])
-        theta = self.expansion.coefficients[: sizes.max()] * inside.to(self.population.device)
-        theta = theta.expand(len(self.seeds), -1, -1)
-        return Best(theta, torch.full_like(theta[..., 0], Method.exact))
+        sizes = [model.size(Shape(0, self.data.d, 1)) for model in models]
+        c = self.expansion.coefficients[: max(sizes)]
+        size, seeds = c.new_tensor(sizes), len(self.seeds)
+        theta = c * (torch.arange(len(c), device=c.device) < size[:, None])
+        method = torch.where(size <= len(c), Method.exact, Method.upper_bound).double()
+        return Best(theta.expand(seeds, -1, -1), method.expand(seeds, -1))
