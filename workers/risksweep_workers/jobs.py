@@ -11,6 +11,7 @@ from risksweep_workers.models.base import References
 from risksweep_workers.risk.assessment import assess, assessment_cost
 from risksweep_workers.risk.decomposition import Metrics
 from risksweep_workers.risk.variance import Replicate, bias_and_variance
+from risksweep_workers.theory import theory_excess
 from risksweep_workers.trial import Trial
 from risksweep_workers.tuning import choice_cost, choose
 
@@ -27,6 +28,8 @@ def measure_jobs(
     fitted = fit(trial, choice.cells)
     measured = assess(trial, choice.cells, fitted, references)
     columns = {name: choice.take(values) for name, values in measured.items()}
+    predicted = trial.column([theory_excess(cell) for cell in cells])
+    columns["theory_excess"] = predicted.expand_as(columns["risk"])
     for name, values in choice.columns.items():
         columns[name] = torch.where(values.isnan(), columns.get(name, values), values)
 

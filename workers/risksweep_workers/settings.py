@@ -6,14 +6,27 @@ results. The markers below cover what a plain field cannot say.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 from annotated_types import Ge, Gt, Le
 
+
+@dataclass(frozen=True)
+class Attachment:
+    """The user's data or code, as the value of a setting. Keys see its digest, and tables its name."""
+
+    name: str = field(compare=False)
+    digest: str
+    content: Any = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 Tuned = tuple[float, ...]  # stands in a `TUNABLE` setting's field, and holds its candidates
-Value = bool | int | float | str | Tuned | None
+Value = bool | int | float | str | Tuned | Attachment | None
 Part = TypeVar("Part")
 Marker = TypeVar("Marker")
 
@@ -76,7 +89,7 @@ def marker(hint: object, kind: type[Marker]) -> Marker | None:
 def declared(owner: type) -> tuple[tuple[str, str, Any, OneOf | None], ...]:
     """List a dataclass's own settings as (field name, key, type, choice)."""
     hints = get_type_hints(owner, include_extras=True)
-    choices = {field.name: marker(hints[field.name], OneOf) for field in fields(owner)}
+    choices = {each.name: marker(hints[each.name], OneOf) for each in fields(owner)}
     return tuple(
         (name, (choice and choice.key) or name, hints[name], choice)
         for name, choice in choices.items()

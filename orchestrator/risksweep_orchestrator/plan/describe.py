@@ -11,6 +11,7 @@ from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.store.manifest import Layout, Manifest
 from risksweep_orchestrator.store.schema import ARROW_TYPES, LEADING
 from risksweep_workers.grouping import positions
+from risksweep_workers.settings import Attachment
 
 LIBRARIES = ("risksweep", "torch", "numpy", "scipy", "ray", "mlflow", "pyarrow")
 
@@ -28,7 +29,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         records.append(
             {"algorithm": label, "cell": row.key, "position": position}
             | row.point.own
-            | cell.settings
+            | {k: str(v) if isinstance(v, Attachment) else v for k, v in cell.settings.items()}
             | cell.derived()
             | dict.fromkeys(cell.tuned)
             | {"tuned": json.dumps(cell.tuned) if cell.tuned else None}

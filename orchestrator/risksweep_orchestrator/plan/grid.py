@@ -14,6 +14,7 @@ from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.spec.document import Algorithm, Spec
 from risksweep_workers import columns
 from risksweep_workers.cell import Cell
+from risksweep_workers.settings import Attachment
 
 MAX_JOBS = 20_000_000
 MAX_CELLS = 1_000_000
@@ -42,8 +43,12 @@ class Grid:
 
 def cell_key(cell: Cell) -> str:
     """Hash all that a result depends on besides its seed: no label, own axis or device."""
-    content = json.dumps([columns.NUMERICS_VERSION, cell.settings], sort_keys=True)
+    content = json.dumps([columns.NUMERICS_VERSION, cell.settings], sort_keys=True, default=_digest)
     return hashlib.blake2b(content.encode(), digest_size=12).hexdigest()
+
+
+def _digest(attachment: Attachment) -> str:
+    return attachment.digest
 
 
 def expand(spec: Spec) -> Grid:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
 from risksweep_orchestrator.spec.catalogue import Setting
 from risksweep_orchestrator.spec.expressions import Expression, nearest
-from risksweep_workers.settings import TUNABLE, SameAs, Tuned, Value
+from risksweep_workers.settings import TUNABLE, Attachment, SameAs, Tuned, Value
 
 MAX_POINTS = 100_000
 MAX_CANDIDATES = 1000
@@ -63,7 +63,9 @@ def items(setting: Setting, given: Given) -> list[Item]:
         if len(points) > MAX_POINTS:
             raise SpecError(where, f"an axis may have at most {MAX_POINTS:,} values")
     found = (_item(setting, point, where) for point in points)
-    return list({str(item): item for item in found}.values())
+    return list(
+        {item if isinstance(item, Attachment) else str(item): item for item in found}.values()
+    )
 
 
 def rounded(setting: Setting, value: Any) -> Any:

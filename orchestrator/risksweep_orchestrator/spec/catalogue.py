@@ -9,7 +9,16 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
 from risksweep_workers.cell import Cell
-from risksweep_workers.settings import Canonical, DefaultBy, OneOf, SameAs, Value, declared, marker
+from risksweep_workers.settings import (
+    Attachment,
+    Canonical,
+    DefaultBy,
+    OneOf,
+    SameAs,
+    Value,
+    declared,
+    marker,
+)
 
 REQUIRED = object()
 KINDS: dict[str, type] = {"integer": int, "number": float, "boolean": bool, "string": str}
@@ -31,6 +40,8 @@ class Setting:
         """The JSON schema of a value that is not null."""
         if self.choice:
             return {"type": "string", "enum": self.choice.registry}
+        if self.hint is Attachment:
+            return {"type": "string"}
         schema = self.adapter.json_schema()
         return dict(schema.get("anyOf", [schema])[0])
 
@@ -40,6 +51,10 @@ class Setting:
 
     def check(self, value: object, where: str, context: str = "") -> Value:
         """Return the value in its one canonical form, which is what job keys hash."""
+        if self.hint is Attachment:
+            if not isinstance(value, Attachment):
+                raise SpecError(where, "is filled in from your data or code; remove it")
+            return value
         if names := self.schema.get("enum"):
             name = re.sub(r"[- ]", "_", str(value).strip().lower())
             if name not in names:
