@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from risksweep_orchestrator.analysis.findings.bundle import Bundle
 from risksweep_orchestrator.analysis.findings.finding import Finding
 from risksweep_orchestrator.analysis.findings.inference import LEVEL, logs, signs
-from risksweep_orchestrator.analysis.findings.panel import Bundle
 from risksweep_orchestrator.analysis.findings.wording import amount, setting, spans, stretches
 
 

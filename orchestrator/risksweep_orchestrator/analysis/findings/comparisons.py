@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 
+from risksweep_orchestrator.analysis.findings.bundle import groups, stacks
 from risksweep_orchestrator.analysis.findings.finding import Finding, Settings
 from risksweep_orchestrator.analysis.findings.inference import (
     LEVEL,
@@ -16,7 +17,7 @@ from risksweep_orchestrator.analysis.findings.inference import (
     mean_interval,
     signs,
 )
-from risksweep_orchestrator.analysis.findings.panel import PROBLEM, Panel, groups, stacks
+from risksweep_orchestrator.analysis.findings.panel import PROBLEM, Panel
 from risksweep_orchestrator.analysis.findings.wording import amount, count, named, spans, stretches
 from risksweep_orchestrator.store.manifest import Manifest
 
@@ -88,7 +89,7 @@ def _findings(
     overall, half = mean_interval(gaps.mean(axis=1))
     with np.errstate(over="ignore"):
         ratios = np.exp([overall, overall - half, overall + half]).T
-    plain = ~(np.isinf(joined) | (joined <= 0)).any(axis=(1, 2)) & np.isfinite(ratios).all(axis=1)
+    ratios[(np.isinf(joined) | (joined <= 0)).any(axis=(1, 2))] = np.nan
     paired = (~np.isnan(gaps)).sum(axis=2).max(axis=1).tolist()
     infinite = np.stack([np.isinf(risk).sum(axis=(1, 2)) for risk in risks], axis=1).tolist()
     size = np.nan_to_num(mean(np.abs(mean(gaps))))
@@ -111,7 +112,8 @@ def _findings(
         else:
             sentence = f"No difference in risk is resolved between {name} and {other} at any "
             sentence += f"{along} ({seeds})."
-        ratio, low, high = ratios[curve].tolist() if plain[curve] else (None, None, None)
+        known = np.isfinite(ratios[curve]).all()
+        ratio, low, high = ratios[curve].tolist() if known else (None, None, None)
         if ratio and low and high:
             sentence += (
                 f" The risk of {labels[0]} is {amount(ratio)} times that of {labels[1]} in "

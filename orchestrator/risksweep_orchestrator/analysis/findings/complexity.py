@@ -1,10 +1,12 @@
 """The n from which the excess risk stays at or below a target."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
 
+from risksweep_orchestrator.analysis.findings.bundle import Bundle
 from risksweep_orchestrator.analysis.findings.finding import Finding
 from risksweep_orchestrator.analysis.findings.inference import (
     Flags,
@@ -14,7 +16,6 @@ from risksweep_orchestrator.analysis.findings.inference import (
     median,
     median_interval,
 )
-from risksweep_orchestrator.analysis.findings.panel import Bundle
 from risksweep_orchestrator.analysis.findings.powers import FEWEST_POINTS
 from risksweep_orchestrator.analysis.findings.rates import NAMES, law_of
 from risksweep_orchestrator.analysis.findings.wording import amount, setting
@@ -49,7 +50,7 @@ def _findings(bundle: Bundle, metric: str, target: float) -> Iterator[Finding]:
     for curve, x in enumerate(bundle.ticks):
         n, low, high = crossings[:, curve].tolist()
         # The statistic that decides is that of the last point above the target.
-        typical = "median" if near[curve, max(np.searchsorted(x, n) - 1, 0)] else "mean"
+        typical = "median" if near[curve, max(bisect_left(x, n) - 1, 0)] else "mean"
         subject = f"The {typical} {NAMES[metric]} of {bundle.names[curve]}"
         goal, (seeds, _, evidence) = amount(target), bundle.evidence[curve]
         missed = f"{subject} is still {amount(bands[0, curve, -1])} at n = {setting(x[-1])}"

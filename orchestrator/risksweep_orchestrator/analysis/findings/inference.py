@@ -24,10 +24,19 @@ def critical(freedom: Integers, level: float = LEVEL) -> Floats:
     return table[np.maximum(freedom, 0)]
 
 
+def seed_counts(values: Floats) -> Integers:
+    missing = np.isnan(values)
+    full = np.full(values.shape[:-1], values.shape[-1])
+    return full - missing.sum(axis=-1) if missing.any() else full
+
+
 def mean(values: Floats) -> Floats:
-    known = ~np.isnan(values)
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(np.where(known, values, 0).sum(axis=-1) / known.sum(axis=-1))
+        found = np.asarray(np.einsum("...s->...", values) / values.shape[-1])
+        if (partial := np.isnan(found)).any():
+            some = values[partial]
+            found[partial] = np.nansum(some, axis=-1) / seed_counts(some)
+    return found
 
 
 def mean_interval(values: Floats, level: float = LEVEL) -> tuple[Floats, Floats]:
@@ -51,7 +60,7 @@ def order_statistic(ordered: Floats, rank: Integers) -> Floats:
 
 
 def median(values: Floats) -> Floats:
-    ordered, seeds = np.sort(values, axis=-1), (~np.isnan(values)).sum(axis=-1)
+    ordered, seeds = np.sort(values, axis=-1), seed_counts(values)
     return order_statistic(ordered, (seeds - 1) // 2) / 2 + order_statistic(ordered, seeds // 2) / 2
 
 
@@ -59,7 +68,7 @@ def median_interval(values: Floats) -> tuple[Floats, Floats]:
     """Order statistics that hold the median with 95% chance. Under 6 seeds, the whole range."""
     from scipy.special import bdtr
 
-    ordered, seeds = np.sort(values, axis=-1), (~np.isnan(values)).sum(axis=-1)
+    ordered, seeds = np.sort(values, axis=-1), seed_counts(values)
     rank = np.zeros_like(seeds)
     for size in np.unique(seeds).tolist():
         rank[seeds == size] = max((bdtr(np.arange(size), size, 0.5) <= LEVEL / 2).sum() - 1, 0)
@@ -87,13 +96,18 @@ def pairwise_signs(values: Floats, level: float) -> NDArray[np.int8]:
     """`signs` of point j minus point i, as [curve, i, j], with no array over pairs and seeds."""
     known = ~np.isnan(values)
     centre = np.nan_to_num(mean(values))
-    z, present = np.where(known, values - centre[..., None], 0), known.astype(np.float64)
-    seeds = np.rint(present @ present.mT).astype(np.int64)
-    sums, squares = present @ z.mT, present @ (z * z).mT
-    sums, squares = sums - sums.mT, squares + squares.mT - 2 * (z @ z.mT)
+    z = np.where(known, values - centre[..., None], 0)
+    difference = centre[:, None, :] - centre[:, :, None]
     with np.errstate(invalid="ignore", divide="ignore"):
-        shift = sums / seeds
-        error = np.sqrt(np.maximum(squares - sums * shift, 0) / (seeds * (seeds - 1)))
-    difference = shift + centre[:, None, :] - centre[:, :, None]
+        if known.all():
+            seeds, own = np.array([z.shape[2]]), np.einsum("cps,cps->cp", z, z)
+            squares = own[:, None, :] + own[:, :, None]
+        else:  # each pair has its own set of common seeds
+            present = known.astype(np.float64)
+            seeds = np.rint(present @ present.mT).astype(np.int64)
+            sums, own = present @ z.mT, present @ (z * z).mT
+            shift = (sums - sums.mT) / seeds
+            squares, difference = own + own.mT - seeds * shift**2, difference + shift
+        error = np.sqrt(np.maximum(squares - 2 * (z @ z.mT), 0) / (seeds * (seeds - 1)))
     margin = np.maximum(critical(seeds - 1, level) * error, TIE)
-    return (difference > margin).astype(np.int8) - (difference < -margin)
+    return np.asarray((difference > margin).astype(np.int8) - (difference < -margin))

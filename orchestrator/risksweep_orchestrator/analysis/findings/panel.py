@@ -1,6 +1,6 @@
-"""A sweep as dense arrays, so that thousands of curves are analysed in one NumPy call."""
+"""A sweep as dense arrays, one set for each algorithm."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from risksweep_orchestrator.analysis.findings.finding import Finding, Settings
+from risksweep_orchestrator.analysis.findings.finding import Settings
 from risksweep_orchestrator.analysis.findings.inference import Flags, Floats, Integers, median
-from risksweep_orchestrator.analysis.findings.wording import count, setting
 from risksweep_orchestrator.analysis.tables import Tables
 from risksweep_orchestrator.store.snapshot import ABSENT
-from risksweep_workers.columns import Method, Status
+from risksweep_workers.columns import Method
 
 ROUNDING = 64 * np.finfo(np.float64).eps
 ROUNDING_32 = 64 * float(np.finfo(np.float32).eps)
-POINTS_AT_ONCE = 2**14
 # The settings that say what is learnt and how it is scored, rather than how it is fitted.
 PROBLEM = frozenset(
     {"n", "d", "score", "delta", "kind", "inputs", "spectrum", "target", "link", "teacher_width"}
@@ -54,7 +51,6 @@ class Panel:
         self._measured = tables.measurements
         self._places = places  # [cell, seed], into the measurements, or ABSENT
         self._metrics: dict[str, Floats] = {}
-        self._bundles: dict[str, list[Bundle]] = {}
 
     def column(self, key: str) -> Floats:
         """A numeric setting of each cell, or NaN."""
@@ -119,6 +115,12 @@ class Panel:
     def axis_of(self, key: str) -> str:
         return self.layout.follows.get(key, key)
 
+    def isolates(self, key: str) -> bool:
+        """Whether the problem stays the same as `key` grows, which n = 2·d does not."""
+        axis = self.axis_of(key)
+        moved = {k for k, source in self.layout.follows.items() if source == axis}
+        return axis in {key, *self.own_axes} and PROBLEM.isdisjoint(moved - {key})
+
     def settings(self, cells: Integers, keys: Sequence[str]) -> list[Settings]:
         found: list[Settings] = [{} for _ in cells]
         for key in keys:
@@ -127,24 +129,6 @@ class Panel:
                 if (value := axis.values[code]) is not None:
                     at[key] = value
         return found
-
-    def bundles(self, key: str) -> list["Bundle"]:
-        """The curves along `key`, an axis or a setting derived from one."""
-        if key not in self._bundles:
-            x, others = self.column(key), [k for k in self.axes if k != self.axis_of(key)]
-            cells = np.flatnonzero(~np.isnan(x))
-            curve = groups([self.axes[k].codes[cells] for k in others], len(cells))
-            self._bundles[key] = [
-                Bundle(self, key, others, cells[found]) for found in stacks(curve, x[cells])
-            ]
-        return self._bundles[key]
-
-    def growing(self, key: str) -> list["Bundle"]:
-        """The curves on which `key` grows and the problem stays the same, unlike n = 2·d."""
-        axis = self.axis_of(key)
-        moved = {k for k, source in self.layout.follows.items() if source == axis}
-        same_problem = PROBLEM.isdisjoint(moved - {key})
-        return self.bundles(key) if axis in {key, *self.own_axes} and same_problem else []
 
     @cached_property
     def _rounding(self) -> Floats:
@@ -158,75 +142,12 @@ class Panel:
         return np.append(np.asarray(self._measured[name], dtype=np.float64), np.nan)[self._places]
 
 
-@dataclass(frozen=True, eq=False)
-class Bundle:
-    """Curves of one algorithm, with equally many points along one key."""
-
-    panel: Panel
-    along: str
-    others: list[str]
-    cells: Integers  # [curve, point], in order of `along`
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def metric(self, name: str) -> Floats:
-        """[curve, point, seed]"""
-        return self.panel.metric(name)[self.cells]
-
-    @cached_property
-    def x(self) -> Floats:
-        return self.panel.column(self.along)[self.cells]
-
-    @cached_property
-    def ticks(self) -> list[list[Any]]:
-        """`x` as the spec gives it, in whole numbers where the setting takes only those."""
-        whole = pa.types.is_integer(self.panel.cells[self.along].type)
-        return list((self.x.astype(np.int64) if whole else self.x).tolist())
-
-    @cached_property
-    def at(self) -> list[Settings]:
-        return self.panel.settings(self.cells[:, 0], self.others)
-
-    @cached_property
-    def names(self) -> list[str]:
-        """As `wording.named`, with each setting written only once."""
-        parts = []
-        for key in self.others:
-            axis = self.panel.axes[key]
-            texts = [*(f"{key} = {setting(value)}" for value in axis.values[:-1]), ""]
-            parts.append([texts[code] for code in axis.codes[self.cells[:, 0]].tolist()])
-        joined = [", ".join(filter(None, some)) for some in zip(*parts, strict=True)]
-        label = self.panel.label
-        return [f"{label} ({text})" if text else label for text in joined or [""] * len(self)]
-
-    @cached_property
-    def evidence(self) -> list[tuple[int, int, str]]:
-        """For each curve: its most seeds, its infinite risks, and both in words."""
-        risk = self.metric("risk")
-        seeds = (~np.isnan(risk)).sum(axis=2)
-        found = seeds.min(axis=1), seeds.max(axis=1), np.isinf(risk).sum(axis=(1, 2))
-        rows = list(zip(*(column.tolist() for column in found), strict=True))
-        said = {row: (*row[1:], _evidence(*row)) for row in set(rows)}
-        return [said[row] for row in rows]
-
-    def finding(
-        self,
-        curve: int,
-        kind: str,
-        sentence: str,
-        facts: dict[str, Any],
-        gist: str,
-        interest: float,
-    ) -> Finding:
-        label = self.panel.label
-        return Finding(kind, label, self.along, self.at[curve], sentence, facts, gist, interest)
-
-
 def panels_of(tables: Tables) -> list[Panel]:
     jobs, cells = tables.snapshot.jobs, tables.manifest.cells
     stored = jobs.stored != ABSENT
-    places = np.where(stored & (jobs.status != Status.failed), np.cumsum(stored) - 1, ABSENT)
+    places = np.full(len(stored), ABSENT)
+    failed = np.isnan(np.asarray(tables.measurements["risk"], dtype=np.float64))
+    places[stored] = np.where(failed, ABSENT, np.arange(len(failed)))
     first = np.searchsorted(jobs.row, np.arange(len(cells)))
     panels = []
     for label, layout in tables.manifest.algorithms.items():
@@ -235,34 +156,6 @@ def panels_of(tables: Tables) -> list[Panel]:
         if (done := (found != ABSENT).any(axis=1)).any():
             panels.append(Panel(tables, label, rows[done], found[done]))
     return panels
-
-
-def groups(columns: Sequence[Integers], size: int) -> Integers:
-    """Number the distinct rows of some columns of codes, from 0."""
-    group = np.zeros(size, dtype=np.int64)
-    for codes in columns:
-        group = np.unique(group * (codes.max(initial=0) + 1) + codes, return_inverse=True)[1]
-    return group
-
-
-def stacks(curve: Integers, x: Floats) -> Iterator[NDArray[np.intp]]:
-    """Arrange positions as [curve, point] matrices of bounded size, one set for each length."""
-    order = np.lexsort((x, curve))
-    # Rounding can give two cells the same x, and the second would add nothing.
-    order = order[
-        (np.diff(curve[order], prepend=-1) != 0) | (np.diff(x[order], prepend=np.nan) != 0)
-    ]
-    lengths = np.bincount(curve[order])
-    starts = np.cumsum(lengths) - lengths
-    for length in np.unique(lengths[lengths > 0]).tolist():
-        found = order[starts[lengths == length, None] + np.arange(length)]
-        step = max(POINTS_AT_ONCE // length, 1)
-        yield from (found[start : start + step] for start in range(0, len(found), step))
-
-
-def _evidence(fewest: int, most: int, infinite: int) -> str:
-    seeds = count(most, "seed") if fewest == most else f"{fewest:,} to {most:,} seeds"
-    return f"{seeds}; {count(infinite, 'run')} of infinite risk" if infinite else seeds
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -11,6 +11,7 @@ from risksweep_orchestrator.analysis.findings.inference import (
     critical,
     mean,
     mean_interval,
+    seed_counts,
 )
 
 FEWEST_POINTS = 5
@@ -65,7 +66,7 @@ def latest_start(x: Floats) -> Integers:
 
 def left_out(values: Floats) -> Floats:
     """The mean without each seed in turn. It is the whole mean where that seed has no result."""
-    centre, seeds = mean(values)[..., None], (~np.isnan(values)).sum(axis=-1, keepdims=True)
+    centre, seeds = mean(values)[..., None], seed_counts(values)[..., None]
     with np.errstate(invalid="ignore"):
         shift = (centre - values) / np.maximum(seeds - 1, 1)
         return np.asarray(centre + np.where(np.isnan(values), 0, shift))

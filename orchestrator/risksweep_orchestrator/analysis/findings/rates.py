@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from risksweep_orchestrator.analysis.findings.bundle import Bundle
 from risksweep_orchestrator.analysis.findings.finding import Finding
 from risksweep_orchestrator.analysis.findings.inference import Flags, Floats, Integers, mean
-from risksweep_orchestrator.analysis.findings.panel import Bundle
 from risksweep_orchestrator.analysis.findings.powers import Fit, fit_powers, latest_start, left_out
 from risksweep_orchestrator.analysis.findings.shapes import moves_of, turning_points
 from risksweep_orchestrator.analysis.findings.wording import amount, finite, power, setting

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from risksweep_orchestrator.analysis.findings.bundle import Bundle
 from risksweep_orchestrator.analysis.findings.finding import Finding
 from risksweep_orchestrator.analysis.findings.inference import (
     LEVEL,
@@ -14,7 +15,6 @@ from risksweep_orchestrator.analysis.findings.inference import (
     mean,
     pairwise_signs,
 )
-from risksweep_orchestrator.analysis.findings.panel import Bundle
 from risksweep_orchestrator.analysis.findings.wording import amount, listed, setting
 
 MOST_TESTED = 64  # points of one curve
@@ -89,7 +89,7 @@ def shapes(bundle: Bundle) -> Iterator[Finding]:
     spread = np.ptp(logs(medians[..., None])[..., 0], axis=1)
     main = bundle.along == bundle.panel.axis_of(bundle.panel.layout.x)
     bonus = np.round(main + 0.5 * spread / (1 + spread), 6).tolist()
-    heavy = bundle.panel.heavy[bundle.cells].any(axis=1).tolist()
+    heavy = np.asarray(bundle.panel.heavy[bundle.cells].any(axis=1))
 
     found = zip(moves_of(bundle.metric("risk")), bundle.ticks, medians.tolist(), strict=True)
     for curve, (moves, x, risk) in enumerate(found):

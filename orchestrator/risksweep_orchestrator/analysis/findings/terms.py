@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from risksweep_orchestrator.analysis.findings.bundle import Bundle
 from risksweep_orchestrator.analysis.findings.finding import Finding
 from risksweep_orchestrator.analysis.findings.inference import LEVEL, Floats, signs
-from risksweep_orchestrator.analysis.findings.panel import Bundle
 from risksweep_orchestrator.analysis.findings.wording import listed, spans, stretches
 
 TERMS = ("unresolved", "approximation", "estimation", "solver")
@@ -32,8 +32,8 @@ def dominant_terms(bundle: Bundle) -> Iterator[Finding]:
     term[signs(_lead(removable, np.maximum(rest, approximation)), level) > 0] = SOLVER
 
     bounded = bundle.panel.bounded[bundle.cells]
-    doubted = (bounded & (term == APPROXIMATION)).any(axis=1).tolist()
-    bounds = bounded.any(axis=1).tolist()
+    doubted = np.asarray((bounded & (term == APPROXIMATION)).any(axis=1))
+    bounds = np.asarray(bounded.any(axis=1))
     for curve, terms in enumerate(term.tolist()):
         runs = spans(bundle.ticks[curve], terms)
         if not (resolved := [found for found in runs if found != UNRESOLVED]):
@@ -50,7 +50,10 @@ def dominant_terms(bundle: Bundle) -> Iterator[Finding]:
                 if doubted[curve]
                 else "the estimation error may be larger still."
             )
-        facts = {"terms": {TERMS[k]: found for k, found in runs.items()}, "bound": bounds[curve]}
+        facts = {
+            "terms": {TERMS[k]: found for k, found in runs.items()},
+            "bound": bool(bounds[curve]),
+        }
         interest = 5.5 if len(resolved) > 1 else 3.5
         yield bundle.finding(curve, "dominant_term", sentence, facts, str(resolved), interest)
 
