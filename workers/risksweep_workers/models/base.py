@@ -197,6 +197,10 @@ class Model(ABC):
         """Why these sizes have no meaning together. A grid drops such cells."""
         return None
 
+    def shortage(self, n: int) -> Refusal | None:
+        """Why n training rows are too few. A grid drops such cells."""
+        return None
+
     def contains(self, data: Distribution) -> bool:
         """Whether the class is known to hold the truth."""
         return False
