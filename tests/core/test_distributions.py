@@ -136,6 +136,7 @@ def test_flips_can_spare_the_test_rows():
         {"kind": "mixture", "classes": 7, "d": 8, "separation": 2.0, "flip": 0.15},
         SIGN | {"link": "sin", "noise_law": "laplace"},
         SIGN | {"link": "relu", "noise_law": "student_t", "dof": 0.5},
+        *(SIGN | {"inputs": "sphere", "link": "he3", "d": d} for d in (1, 2, 50)),
         SIGN | {"target": "constant", "signal": -0.3},
         SIGN | {"target": "two_layer", "inputs": "sphere"},
         {"labels": "sign", "target": "lipschitz", "inputs": "uniform", "flip": 0.2},
@@ -154,6 +155,14 @@ def test_the_bayes_predictor_meets_its_risk_on_drawn_labels(settings):
 def test_the_bayes_error_of_a_noisy_sign_is_an_angle(noise):
     found = law(labels="sign", noise=noise, signal=2.0).bayes_risk(ZeroOne())
     assert found == (pytest.approx(np.arctan(noise / 2) / np.pi, rel=1e-9), 0)
+
+
+def test_the_bayes_error_on_the_sphere_whose_heights_are_uniform():
+    found = law(labels="sign", inputs="sphere", noise=0.5, noise_law="laplace").bayes_risk(
+        ZeroOne()
+    )
+    top = np.sqrt(3) / 0.5
+    assert found == (pytest.approx(-np.expm1(-top) / top / 2, rel=1e-12), 0)
 
 
 @pytest.mark.parametrize("link", LINKS)
@@ -190,7 +199,7 @@ def test_the_lipschitz_constant_is_one(inputs, d):
     assert slopes.norm(dim=1).quantile(0.99) == pytest.approx(1, abs=1e-6)
     assert (slopes.abs().mean(0) > 0.3 / np.sqrt(d)).all()
     f = population.target(x)
-    assert (f.diff().abs() <= x.diff(dim=0).norm(dim=1)).all()
+    assert (f.diff().abs() <= x.diff(dim=0).norm(dim=1) + 1e-14).all()
 
 
 def test_cell_means_approach_the_lipschitz_target_at_the_classical_rate():

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -11,6 +12,7 @@ from annotated_types import Ge, Le
 from numpy.typing import NDArray
 from torch import Tensor
 
+from risksweep_workers.distributions.quadrature import REACH, Array, graded, normal_density
 from risksweep_workers.settings import Canonical
 from risksweep_workers.streams import Streams
 
@@ -47,6 +49,10 @@ class Inputs(ABC):
     def bounds(self, d: int) -> tuple[float, float] | None:
         return None
 
+    def projected(self, d: int, bends: Sequence[float]) -> tuple[Array, Array] | None:
+        """Nodes and weights for a standardised ⟨w,x⟩, where its law is the same for every w."""
+        return None
+
     def mean_distance(self, shift: float) -> float:
         """E|u − shift| for a standardised coordinate u. The sphere's tends to this Gaussian one."""
         folded = math.sqrt(2 / math.pi) * math.exp(-(shift**2) / 2)
@@ -73,6 +79,10 @@ class Gaussian(Inputs):
 
     def draw(self, streams: Streams, rows: int, d: int) -> Tensor:
         return streams.normal(rows, d).mul_(torch.from_numpy(self.sd(d)).to(streams.device))
+
+    def projected(self, d: int, bends: Sequence[float]) -> tuple[Array, Array]:
+        z, weights = graded(-REACH, REACH, bends)
+        return z, weights * normal_density(z)
 
 
 class Uniform(Inputs):
@@ -105,6 +115,18 @@ class Sphere(Inputs):
 
     def bounds(self, d: int) -> tuple[float, float]:
         return -math.sqrt(d), math.sqrt(d)
+
+    def projected(self, d: int, bends: Sequence[float]) -> tuple[Array, Array]:
+        """The latitude has a density proportional to cos^(d − 2). Integrate along its arc."""
+        if d == 1:
+            return np.array([-1.0, 1.0]), np.array([0.5, 0.5])
+        radius = math.sqrt(d)
+        end = min(radius * math.pi / 2, REACH)
+        arcs, weights = graded(
+            -end, end, [radius * math.asin(z / radius) for z in bends if z * z < d]
+        )
+        weights *= np.cos(arcs / radius) ** (d - 2)
+        return radius * np.sin(arcs / radius), weights / weights.sum()
 
 
 INPUTS: dict[str, type[Inputs]] = {"gaussian": Gaussian, "uniform": Uniform, "sphere": Sphere}

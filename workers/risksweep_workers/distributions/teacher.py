@@ -15,7 +15,6 @@ from risksweep_workers.distributions.gaussian import GaussianIndex, GaussianRidg
 from risksweep_workers.distributions.inputs import INPUTS, Gaussian, Inputs
 from risksweep_workers.distributions.labels import Additive, Categorical, Flip
 from risksweep_workers.distributions.noise import NOISE_LAWS, NoiseLaw
-from risksweep_workers.distributions.quadrature import REACH, graded, normal_density
 from risksweep_workers.distributions.signs import MeanSign, mean_sign
 from risksweep_workers.distributions.targets import (
     TARGETS,
@@ -165,10 +164,10 @@ def _bayes_risk(data: Teacher, score: Score) -> Estimate:
     if not data.noise or not data.target.signal or isinstance(data.target, Constant):
         # The label is equally certain at every input.
         return Estimate(float(least(law.zeros(1) + data.target.signal)))
-    if isinstance(data.inputs, Gaussian) and isinstance(data.target, LinearTarget | SingleIndex):
-        z, weights = graded(-REACH, REACH, law.index.link.zeros)
-        risks = least(law.index.amplitude * law.index.link(torch.from_numpy(z)))
-        return Estimate(float((weights * normal_density(z)) @ risks.numpy()))
+    one_direction = isinstance(data.target, LinearTarget | SingleIndex)
+    if one_direction and (rule := data.inputs.projected(data.d, law.index.link.zeros)):
+        z, weights = map(torch.from_numpy, rule)
+        return Estimate(float(weights @ least(law.index.amplitude * law.index.link(z))))
 
     width = max(data.d, len(law.target.outer) if isinstance(law.target, Ridges) else 1)
     rows = int(np.clip(SAMPLED_VALUES // width, FEWEST_ROWS, MOST_ROWS))
