@@ -166,3 +166,15 @@ def test_flipped_signs_have_terms_that_add_up():
     assert (table["approximation"] > 0.01).all()
     assert (table["estimation"] > 0).all()
     assert (table["algorithmic"] < 0).all()
+
+
+@pytest.mark.parametrize("settings", CASES, ids=str)
+def test_a_class_is_the_same_alone_and_keeps_to_its_device(settings):
+    # A d of its own, so that nothing comes from a cache.
+    with torch.device("meta"):
+        wide = Case(**settings, d=5, intercept=True)
+        narrow = Case(**settings, d=5, m=2, intercept=True)
+        both = wide.family.best([narrow.cell.model, wide.cell.model], wide.score).theta
+        together = [wide.family.expected(both, Measure(wide.score, to)) for to in (False, True)]
+    alone = [narrow.expected(narrow.best(), to)[0] for to in (False, True)]
+    np.testing.assert_allclose([values[0, 0] for values in together], alone, rtol=1e-6)

@@ -36,8 +36,9 @@ class TeacherSquares(LinearRisk):
 
     @staticmethod
     def covers(data: Distribution, measure: Measure) -> bool:
-        known = has_affine_truth(data) or (isinstance(data, Teacher) and data.integrable)
-        return measure.score.quadratic and known
+        if not (measure.score.quadratic and isinstance(data, Teacher)):
+            return False
+        return data.integrable or has_affine_truth(data)
 
     def residual(self, intercept: Intercepts, slopes: Slopes) -> tuple[Tensor, Tensor]:
         """The mean and variance of f − truth. The variance sums squares, so it cannot cancel."""
