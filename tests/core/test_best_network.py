@@ -6,6 +6,7 @@ import pytest
 from core import twins
 from core.jobs import ACTIVATIONS, PLAIN_NETWORK, assert_mean, cell, grid, run, search
 from risksweep_workers.columns import Method, Status
+from risksweep_workers.models.networks import model
 from risksweep_workers.models.networks.gaussian import GaussianSearch
 
 DATA = {"spectrum": 1.0, "weights": "decaying", "signal": -1.5}
@@ -25,6 +26,9 @@ def best(job):
         ({**PLAIN_NETWORK, "m": 1}, 1.5**2 / 4),
         ({**PLAIN_NETWORK, "m": 2}, 0),
         ({"m": 5}, 0),
+        # These two are limits: a ReLU that is always active, and an erf that is nearly linear.
+        ({"m": 1}, 0),
+        ({"m": 2, "activation": "erf"}, 0),
         *(({"m": m, "activation": name, "link": name}, 0) for name in ACTIVATIONS for m in (1, 3)),
         # Without biases the odd part of a ReLU network is linear, and an erf network is odd.
         ({**PLAIN_NETWORK, "m": 9, "link": "he3"}, 1.5**2 * 6 / 2),
@@ -57,6 +61,7 @@ def test_the_search_finds_a_known_infimum_and_nothing_lower(monkeypatch, setting
     job = network(**settings, **DATA, d=3)
     known = best(job).excess
     monkeypatch.setattr(GaussianSearch, "_known", lambda _: None)
+    monkeypatch.setattr(model, "bayes_network", lambda *_: None)
     assert known - 1e-10 <= job.search.run().excess <= known + 1e-5
 
 
@@ -67,8 +72,8 @@ def test_the_search_finds_a_known_infimum_and_nothing_lower(monkeypatch, setting
         {"d": 1, "m": 16, "link": "tanh"},
         {"d": 1, "m": 8, "link": "relu", "activation": "tanh"},
         {"d": 1, "m": 5, "link": "he2", "activation": "erf", "intercept": False},
-        {"d": 1, "m": 2, "activation": "erf"},
-        {"d": 1, "m": 1},
+        {"d": 1, "m": 2, "link": "tanh", "activation": "erf"},
+        {"d": 1, "m": 1, "intercept": False},
         {"d": 1, "m": 4, "link": "he2", "bias": False},
         {"d": 2, "m": 10, "link": "he2", "bias": False},
         {"d": 2, "m": 6, "link": "he2", **PLAIN_NETWORK},

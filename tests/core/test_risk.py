@@ -6,7 +6,8 @@ import pytest
 from core import twins
 from core.jobs import LINKS, PLAIN_NETWORK, assert_mean, assert_same_rows, grid, run, solve
 from risksweep_workers.columns import Method, Status
-from risksweep_workers.models import random_features, two_layer
+from risksweep_workers.models import random_features
+from risksweep_workers.models.networks import model as networks
 from risksweep_workers.streams import Purpose
 
 TARGETS = [{}, *({"link": link} for link in LINKS)]
@@ -129,7 +130,7 @@ def test_features_too_wide_for_a_closed_form_are_sampled_whatever_their_neighbou
 
 @pytest.mark.parametrize(("m", "method"), [(3, Method.exact), (4, Method.sampled)])
 def test_networks_too_wide_for_a_closed_form_are_sampled(monkeypatch, m, method):
-    monkeypatch.setattr(two_layer, "LARGEST_CLOSED_FORM", 3)
+    monkeypatch.setattr(networks, "LARGEST_CLOSED_FORM", 3)
     assert run(grid(**PLAIN_NETWORK, **TRAINED, d=3, n=9, m=m))["risk_method"].item() == method
 
 

@@ -115,8 +115,11 @@ class GaussianSearch:
     def _widths(self) -> list[int]:
         """The ladder up to m, stopping where more units no longer move the bound."""
         widest = min(self.m, 256 if self._leaves_axis else 64)
-        spent = accumulate(map(self._rung_seconds, WIDTHS), initial=0)
-        rungs = zip(WIDTHS, spent, strict=False)
+        # With several directions to match, each of the first few units makes a clear difference.
+        dense = range(1, 17) if isinstance(self.population, GaussianRidges) else ()
+        ladder = sorted({*WIDTHS, *dense})
+        spent = accumulate(map(self._rung_seconds, ladder), initial=0)
+        rungs = zip(ladder, spent, strict=False)
         return [width for width, seconds in rungs if width <= widest and seconds < LONGEST_SECONDS]
 
     def _known(self) -> tuple[Shallow, float] | None:

@@ -122,12 +122,12 @@ class Network(Model):
             theta, method, excess = known.inside(layers), Method.exact, 0.0
         elif gaussian := self._on_exact_risk(population, score):
             shallow, shallow_excess, shallow_method = gaussian.best()
-            theta = shallow.inside(layers)
             if layers.depth > 1:
-                theta = search.best_network(population, score, layers, rival=theta)
-            # The search's grid does not resolve the jump in a class's mean label.
-            elif shallow_method == Method.exact or not data.n_classes:
-                method, excess = shallow_method, shallow_excess
+                theta = search.best_network(population, score, layers, rival=shallow)
+            else:
+                theta, method = shallow.inside(layers), shallow_method
+                # The search's grid does not resolve the jump in a class's mean label.
+                excess = None if data.n_classes and method != Method.exact else shallow_excess
         else:
             theta = search.best_network(population, score, layers)
         scales = Networks(self, population, [], data.outputs).scales()

@@ -18,10 +18,11 @@ from risksweep_workers.models.features import after_ones
 from risksweep_workers.models.multistart.climb import Climb
 from risksweep_workers.models.multistart.goal import Candidates, Goal, Record, goal_seconds
 from risksweep_workers.models.networks.layers import Layers
+from risksweep_workers.models.networks.shallow import Shallow
 from risksweep_workers.streams import Purpose, stream
 
 # Every class climbs this one ladder, so a wider one never has a worse bound.
-WIDTHS = (*range(1, 9), 10, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024)
+WIDTHS = (*range(1, 17), 20, 24, 28, 32, 40, 50, 64, 100, 128, 200, 256, 512, 1000)
 STEPS, EVALUATIONS = 1000, 60
 # The ladder ends where its estimated cost passes this.
 LONGEST_SECONDS = 6.0
@@ -30,18 +31,18 @@ FROZEN_SCALES = (1.0, 1.0, 4.0, 16.0)
 
 
 def best_network(
-    population: Population, score: Score, layers: Layers, rival: Tensor | None = None
+    population: Population, score: Score, layers: Layers, rival: Shallow | None = None
 ) -> Annotated[Tensor, "p"]:
     """Search each width from the best narrower network, and from fresh starts.
 
-    A `rival` θ, found some other way, is returned unless the search clearly beats it.
+    A `rival`, found some other way, is returned unless the search clearly beats it.
     """
     goal = _goal(population, score, layers, _rows(layers), scalable=True)
     standing = None
     if rival is not None:
-        in_units = rival.clone()
-        in_units[: layers.sizes[0]] /= goal.unit
-        standing = Record(rival, goal.excesses(layers, in_units[None])[0])
+        snug = replace(layers, m=len(rival.inner))
+        in_units = rival.times(1 / goal.unit).inside(snug)
+        standing = Record(rival.inside(layers), goal.excesses(snug, in_units[None])[0])
 
     unwhiten, generator = goal.whiten(), stream(0, Purpose.REFERENCE, replicate=True)
     narrower, warm = replace(layers, m=1), torch.zeros(replace(layers, m=1).size, device="cpu")
@@ -96,7 +97,7 @@ def best_with_frozen(
 def frozen_cost(layers: Layers, score: Score) -> Cost:
     climb, starts = _frozen_climb(layers), len(FROZEN_SCALES)
     drawing = goal_seconds(climb.rows, layers.d, layers.width, layers.d * ELEMENT)
-    scratch = 12 * climb.rows * layers.width + 64 * starts * layers.size
+    scratch = 12 * climb.rows * layers.width + 64 * starts * layers.size + 2**17 * layers.m
     return Cost(drawing, climb.seconds(starts, score), 8 * layers.size, scratch)
 
 
@@ -118,7 +119,7 @@ def _ladder(layers: Layers, score: Score) -> Iterator[tuple[Layers, Climb, int]]
     for m in WIDTHS:
         if m > layers.m or seconds > LONGEST_SECONDS:
             return
-        rung, count = replace(layers, m=m), 8 if m <= 4 else 4 if m <= 16 else 2
+        rung, count = replace(layers, m=m), 8 if m <= 4 else 4 if m <= 8 or m == 16 else 2
         climb = Climb(rung.size, m * rung.depth, _rows(rung), STEPS, EVALUATIONS)
         seconds += climb.seconds(count, score)
         yield rung, climb, count
