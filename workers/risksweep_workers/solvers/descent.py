@@ -58,7 +58,7 @@ class Descent(Iterative):
     def minibatches(
         self, trial: Trial, lifted: Tensor, y: Tensor, stack: Stack
     ) -> Iterator[Minibatch]:
-        """Yield each step's rows, given those of the stack's seeds. The run axis may broadcast."""
+        """Yield each step's rows, for one period of the runs, from those of the stack's seeds."""
 
     def update(self, trial: Trial, stack: Stack, runs: Runs, batch: int) -> Update:
         return HeavyBall(runs, batch, self.momentum) if self.momentum else Update(runs, batch)
@@ -129,7 +129,8 @@ class Descent(Iterative):
             steps = zip(batches, self.schedule.factors(), strict=False)
             for stop in sorted({stop for run in runs for stop in run.stops}):
                 going = sum(run.length >= stop for run in runs)
-                _advance(trial, update.first(going), islice(steps, stop - update.taken))
+                some = islice(steps, stop - update.taken)
+                _advance(trial, update.first(going), min(stack.period, going), some)
                 ends = [(job, i) for i, run in enumerate(runs) for job in run.stops.get(stop, ())]
                 jobs, places = map(list, zip(*ends, strict=True))
                 out[seeds, jobs] = theta[places].transpose(0, 1).double()
@@ -154,12 +155,14 @@ class Descent(Iterative):
         return rates
 
 
-def _advance(trial: Trial, update: Update, steps: Iterator[tuple[Minibatch, float]]) -> None:
-    runs = len(update.theta)
-    differentiate = trial.trainable.gradient(update.theta, trial.loss, update.gradient)
+def _advance(
+    trial: Trial, update: Update, period: int, steps: Iterator[tuple[Minibatch, float]]
+) -> None:
+    theta, out = (torch.unflatten(t, 0, (-1, period)) for t in (update.theta, update.gradient))
+    differentiate = trial.trainable.gradient(theta, trial.loss, out)
     for (lifted, y), factor in steps:
-        if y.shape[0] > runs:
-            lifted, y = lifted[:runs], y[:runs]
+        if y.shape[0] > period:
+            lifted, y = lifted[:period], y[:period]
         differentiate(lifted, y)
         update.step(factor)
 

@@ -32,6 +32,9 @@ from risksweep_workers.trial import Trial
 if TYPE_CHECKING:
     from risksweep_workers.cell import Cell
 
+# Default tolerances. A flow slides along a loss's kinks, in steps that shrink with the tolerance.
+SMOOTH, KINKED = 1e-6, 1e-4
+
 
 @dataclass(frozen=True)
 class EmpiricalRisk:
@@ -101,7 +104,7 @@ class Flow(Iterative):
 
     time: NonNegative
     objective: Annotated[EmpiricalRisk, OneOf(OBJECTIVES, "empirical")]
-    tolerance: Annotated[float, Ge(1e-13), Le(0.01)] = 1e-6
+    tolerance: Annotated[float, Ge(1e-13), Le(0.01)] | None = None
     max_steps: Count = 10_000
 
     fuses = frozenset({"lam", "time"})
@@ -150,7 +153,8 @@ class Flow(Iterative):
         lams = list(dict.fromkeys(cell.lam for cell in cells))
         objective = self.objective.on_rows(trial, cells[0], lams)
         start, runs = start.repeat(1, len(lams), 1), [lams.index(cell.lam) for cell in cells]
-        return integrate(objective, start, runs, times, self.tolerance, self.max_steps)
+        tolerance = self.tolerance or (SMOOTH if trial.loss.curvature else KINKED)
+        return integrate(objective, start, runs, times, tolerance, self.max_steps)
 
 
 def _time(cell: "Cell") -> float:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from risksweep_workers.grouping import positions
-from risksweep_workers.linalg import EPS, matmul
+from risksweep_workers.linalg import EPS, matmul, svd
 from risksweep_workers.models.base import Thetas
 from risksweep_workers.solvers.iterative import is_isotropic
 from risksweep_workers.solvers.population import Quadratic
@@ -64,7 +64,7 @@ def _filter(
 
     The time has no bound, so this takes the singular values and the rank as least squares does.
     """
-    u, s, vh = torch.linalg.svd(risk.a, full_matrices=False)
+    u, s, vh = svd(risk.a)
     s = s.where(s > max(risk.a.shape[1:]) * EPS * s[:, :1], 0)[:, None, :, None]
     lam, time = lam[:, None, None], time[:, None, None]
     h, decay = s**2 + lam, torch.exp(-time * lam)

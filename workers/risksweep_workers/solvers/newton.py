@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import CALL, FLOP, Cost
+from risksweep_workers.cost import BLOCK, CALL, FLOP, Cost
 from risksweep_workers.linalg import EPS, matmul
 from risksweep_workers.models.base import PerJob, Thetas
 from risksweep_workers.solvers.iterative import is_quadratic
@@ -37,7 +37,7 @@ class Newton(SecondOrder):
         usual = 1 if is_quadratic(cell) else 10 if linear else 200
         steps, rows = min(usual, max(map(length_of, cells))), cell.n * (linear or cell.data.outputs)
         step = (2 * rows * p**2 + 10 * p**3) * FLOP + 5e-8 * p**2 + 1e-8 * rows * p
-        scratch = 8 * runs * (6 * p**2 + 128 * p * cell.data.outputs)
+        scratch = 8 * runs * (6 * p**2 + 4 * min(cell.n, BLOCK // 64) * p * cell.data.outputs)
         cost = Cost(150 * CALL * steps, runs * steps * step, 8 * len(cells) * p, scratch)
         return cost + Objective.cost(cell, cell.n, runs, 3 + 3 * steps)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import torch
 from torch import Tensor
 
+from risksweep_workers.convex.systems import weighted_gram
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost, blocks
 from risksweep_workers.linalg import matmul
 from risksweep_workers.losses import Loss, PerRow, Scores
@@ -92,13 +93,16 @@ class Objective:
         """The mean of Jᵀℓ″J, plus the ridge, where J = ∂f/∂θ. If f is `linear`, the Hessian."""
         (_, outputs, n), p = self.y.shape, theta.shape[-1]
         total = theta.new_zeros(*theta.shape, p)
-        for lifted, y in self.pieces(p * (1 if linear else outputs)):
+        # Each block adds a whole matrix, so it should hold enough rows to repay that.
+        for lifted, y in self.pieces(min(p * outputs, 64)):
             bends = self.loss.hessian(self.family.predict(lifted, theta), y)
             if linear:
-                # J is the row itself on each output's own weights, and zero on the others.
-                for k in range(outputs):
-                    bent = torch.einsum("sni,sjln->sjnil", lifted, bends[:, :, k]).flatten(-2)
-                    total[..., k::outputs, :] += matmul(lifted[:, None].mT, bent)
+                rows = lifted.repeat_interleave(theta.shape[1], dim=0)
+                # That matrix keeps each output's weights together, and θ keeps each feature's.
+                gram = weighted_gram(rows, bends.flatten(0, 1)).view(
+                    -1, *[outputs, p // outputs] * 2
+                )
+                total += gram.permute(0, 2, 1, 4, 3).reshape(total.shape)
             else:
                 jacobian = self._jacobian(theta, lifted)
                 bent = torch.einsum("sjkln,sjlnp->sjknp", bends, jacobian)

@@ -65,7 +65,7 @@ class Cosine(Decay):
     """½(1 + cos(πk / horizon)), and 0 from the horizon on."""
 
     def at(self, u: NDArray[np.float64]) -> NDArray[np.float64]:
-        return (1 + np.cos(np.pi * np.minimum(u, 1))) / 2
+        return np.add(1, np.cos(np.pi * np.minimum(u, 1)), dtype=np.float64) / 2
 
 
 class LinearDecay(Decay):

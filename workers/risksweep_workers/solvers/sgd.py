@@ -64,24 +64,24 @@ class StochasticGradientDescent(Descent):
     ) -> Iterator[Minibatch]:
         seeds, held, width = lifted.shape
         # The order depends on the seed and n alone, so runs that share them see the same batches.
-        sizes, which = np.unique([run.n for run in stack.runs], return_inverse=True)
-        shape = (1 if len(sizes) == 1 else len(stack.runs), seeds, self.batch)
+        sizes, which = np.unique([run.n for run in stack.runs[: stack.period]], return_inverse=True)
+        shape = (stack.period, seeds, self.batch)
         steps = max(1, min(stack.runs[0].length, BLOCK // math.prod(shape)))
         orders = [
             self.sampling.rows(stream(seed, Purpose.BATCH_ORDER), n, steps * self.batch)
             for n in sizes.tolist()
             for seed in trial.seeds[stack.seeds]
         ]
-        first_row = held * np.arange(seeds)[:, None]
+        reordered = which.tolist() != list(range(len(sizes)))
+        first_row = held * np.arange(seeds).repeat(self.batch).reshape(seeds, -1)
         all_lifted, all_y = lifted.view(-1, width), y.mT.reshape(seeds * held, -1)
         gathered = lifted.new_empty(*shape, width)
         flat = gathered.view(-1, width)
         while True:
             drawn = np.stack([next(order) for order in orders])
             drawn = drawn.reshape(len(sizes), seeds, steps, self.batch).transpose(2, 0, 1, 3)
-            drawn = np.add(drawn, first_row, order="C")
-            index = torch.from_numpy(drawn.take(which, axis=1) if len(sizes) > 1 else drawn)
-            index = index.to(trial.device).view(steps, -1)
+            drawn = np.add(drawn[:, which] if reordered else drawn, first_row, order="C")
+            index = torch.from_numpy(drawn).to(trial.device).view(steps, -1)
             # Selecting from a vector is several times faster than from rows of length 1.
             picked = all_y.squeeze(1).index_select(0, index.view(-1)).view(steps, *shape, -1)
             for rows, labels in zip(index, picked.mT, strict=True):

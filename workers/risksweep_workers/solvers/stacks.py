@@ -28,19 +28,25 @@ class Run(NamedTuple):
 class Stack(NamedTuple):
     runs: Sequence[Run]  # longest first
     seeds: slice
+    period: int  # runs that lie this far apart have the same n, and so see the same rows
 
 
 def stacks(runs: Sequence[Run], seeds: int, run_bytes: int | None) -> Iterator[Stack]:
     """Cover every run on every seed. Without `run_bytes` there is no cache to fit."""
-    runs = sorted(runs, key=lambda run: -run.length)
+    runs = sorted(runs, key=lambda run: (-run.length, run.n))
     room = max(STACK_BYTES // run_bytes, 1) if run_bytes else len(runs) * seeds
-    # Runs on one n see the same rows. They keep to themselves if they fill enough of a stack.
-    alike = positions(run.n for run in runs)
-    apart = {n for n, some in alike.items() if run_bytes and 3 * len(some) * seeds >= room}
-    for group in positions(run.n if run.n in apart else None for run in runs).values():
-        for some in _even_slices(len(group), room):
-            for these in _even_slices(seeds, room // len(group[some])):
-                yield Stack([runs[index] for index in group[some]], these)
+    for some in _even_slices(len(runs), room):
+        ordered, period = _periodic(runs[some])
+        for these in _even_slices(seeds, room // len(ordered)):
+            yield Stack(ordered, these, period)
+
+
+def _periodic(runs: list[Run]) -> tuple[list[Run], int]:
+    """Reorder the runs as rounds of one for each n, if each round then ends at one step."""
+    alike = positions(run.n for run in runs).values()
+    if len({tuple(runs[index].length for index in some) for some in alike}) > 1:
+        return runs, len(runs)
+    return [runs[index] for turn in zip(*alike, strict=True) for index in turn], len(alike)
 
 
 def _even_slices(count: int, most: int) -> list[slice]:
