@@ -23,11 +23,14 @@ SAMPLINGS = ["replacement", "shuffle", "cyclic", "one_pass"]
 PLAIN_NETWORK = {"model": "two_layer", "bias": False, "intercept": False}
 
 
-def cell(**given):
-    """A cell from the keys of a spec. It is linear least squares unless told otherwise."""
+def cell(offered=(), **given):
+    """A cell from the keys of a spec. It is linear least squares unless told otherwise.
+
+    It must have every setting `given`, and takes whichever of those `offered` it has.
+    """
     settings = {"model": "linear", "solver": "exact", "dtype": "float64", "m": given.get("d")}
     settings |= {"target": "single_index"} if "link" in given else {}
-    settings |= given
+    settings |= dict(offered) | given
 
     chosen = {}
 

@@ -120,3 +120,10 @@ def test_a_sweep_displays_itself(result):
     html = result._repr_html_()
     assert "108 jobs" in html
     assert "data:image/svg+xml" in html
+
+
+def test_levels_too_many_to_share_a_panel_get_their_own():
+    kernel = {"model": "kernel", "lam": [0.1, 1], "bandwidth": [1, 2, 3, 4, 5]}
+    grid = {"n": 9, "m": [2, 4], "d": 2, "seeds": 1}
+    found = sweep(spec(grid=grid, algorithms={"rf": FEATURES, "kernel": kernel}, n_test=20))
+    assert len({axes.get_xlim() for axes in found.plot().axes}) == 1

@@ -121,7 +121,9 @@ class Abscissa:
 
     @classmethod
     def of(cls, curves: Sequence[Curve]) -> "Abscissa":
-        return cls(curves[0].x, (value for curve in curves for value in curve.values(curve.x)))
+        x, along = curves[0].x, [curve for curve in curves if not curve.level]
+        values = [value for curve in along for value in curve.values(x)]
+        return cls(x, values or curves[0].table[x].to_pylist())
 
     def places(self, curve: Curve) -> Floats:
         if curve.level:
