@@ -61,6 +61,7 @@ class Goal:
             if score.quadratic and self.unit == size:
                 self.surrogate = Square()
         self.truth = (truth / size).float()
+        self.height = size / self.unit  # of the labels, in the units that the class is searched in
 
     @property
     def fitting(self) -> tuple[Annotated[Tensor, "n width"], Annotated[Tensor, "output n"]]:

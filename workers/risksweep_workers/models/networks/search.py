@@ -27,7 +27,7 @@ STEPS, EVALUATIONS = 1000, 60
 # The ladder ends where its estimated cost passes this.
 LONGEST_SECONDS = 6.0
 # The other layers must make up for a frozen one's scale, so they start at each of these.
-FROZEN_SCALES = (1.0, 1.0, 4.0, 16.0)
+FROZEN_SCALES = (1.0, 4.0, 16.0)
 
 
 def best_network(
@@ -81,7 +81,10 @@ def best_with_frozen(
     climb, free = _frozen_climb(layers), free.cpu()
     goal = _goal(population, score, layers, climb.rows, scalable=bool(free[0]))
     unwhiten = goal.whiten() if free[-1] else None
-    reach = (_reach(layers) * free) * goal.truth.new_tensor(FROZEN_SCALES)[:, None]
+    # Under a frozen outer layer, only larger units can reach large labels.
+    growth = min(goal.height, 1e12) ** (1 / layers.depth)
+    scales = goal.truth.new_tensor([1.0, *(growth * scale for scale in FROZEN_SCALES)])
+    reach = _reach(layers) * free * scales[:, None]
     fresh = _fresh(stream(0, Purpose.REFERENCE, replicate=True), len(reach), reach)
     found = []
     for theta in initial.cpu():
@@ -95,7 +98,7 @@ def best_with_frozen(
 
 
 def frozen_cost(layers: Layers, score: Score) -> Cost:
-    climb, starts = _frozen_climb(layers), len(FROZEN_SCALES)
+    climb, starts = _frozen_climb(layers), 1 + len(FROZEN_SCALES)
     drawing = goal_seconds(climb.rows, layers.d, layers.width, layers.d * ELEMENT)
     scratch = 12 * climb.rows * layers.width + 64 * starts * layers.size + 2**17 * layers.m
     return Cost(drawing, climb.seconds(starts, score), 8 * layers.size, scratch)
