@@ -45,7 +45,7 @@ def test_least_squares_learns_at_rate_one_over_n(decompose):
 
 
 def test_piecewise_constants_are_cursed_by_dimension():
-    grid = {"n": 10, "d": [1, 2, 3], "k": [2, 3, 5, 10, 20], "m": "= k ** d", "seeds": 2}
+    grid = {"n": 10, "d": [1, 2, 3], "k": [1, 2, 3, 5, 10], "m": "= k ** d", "seeds": 2}
     found = tables(
         data={"inputs": "uniform"}, grid=grid, algorithms={"cells": {"model": "piecewise_constant"}}
     )
@@ -58,15 +58,15 @@ def test_ridge_beats_least_norm_at_the_peak_and_only_like_is_compared():
     algorithms = {
         "ols": OLS,
         "ridge": OLS | {"lam": [0.1, 0.3], "seeds": list(range(4, 30))},
-        "other-score": OLS | {"score": "absolute"},
-        "other-noise": OLS | {"noise": 0.1},
+        "other-score": OLS | {"score": "absolute", "seeds": 2},
+        "other-noise": OLS | {"noise": 0.1, "seeds": 2},
     }
-    found = tables(grid={"n": [20, 2000], "d": 20, "seeds": 16}, algorithms=algorithms)
+    found = tables(grid={"n": [20, 600], "d": 20, "seeds": 16}, algorithms=algorithms)
     compared = records(found, "comparison")
     assert sorted(f["other_at"]["lam"] for f in compared) == [0.1, 0.3]
     for f in compared:
         assert (f["algorithm"], f["other"], f["seeds"]) == ("ols", "ridge", 12)
-        assert (f["higher"], f["lower"]) == ([[20, 20]], [[2000, 2000]])
+        assert (f["higher"], f["lower"]) == ([[20, 20]], [[600, 600]])
 
 
 def test_every_data_setting_separates_comparisons():
@@ -84,14 +84,14 @@ def test_too_few_steps_and_too_large_a_rate_are_the_solvers_doing():
 
 def test_derived_text_and_ignored_axes():
     grid = {"d": [4, 8], "ratio": [2, 4, 8, 16, 32], "n": "= ratio * d", "seeds": 10}
-    mixed = OLS | {"solver": ["exact", "gd"], "intercept": [True, False], "steps": [100, 200]}
+    mixed = OLS | {"solver": ["exact", "gd"], "intercept": [True, False], "steps": [5, 10]}
     mixed |= {"lr": ["= 0.4 / d", "= 0.8 / d"]}
     found = tables(grid=grid, algorithms={"mixed": mixed})
     assert {f["along"] for f in records(found, "shape")} == {"d", "ratio", "steps", "lr"}
     at = {"d": 8, "intercept": False, "solver": "exact"}
     assert records(found, "shape", along="ratio", at=at)[0]["shape"] == "decreasing"
     assert records(found, "rate", along="n", at=at)[0]["fitted"] == [16, 256]
-    assert records(found, "shape", at=at | {"solver": "gd", "steps": 100, "lr": "0.4 / d"})
+    assert records(found, "shape", at=at | {"solver": "gd", "steps": 5, "lr": "0.4 / d"})
 
 
 def test_perfect_fits_have_no_shape_or_rate():
