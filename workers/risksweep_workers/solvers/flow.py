@@ -126,8 +126,8 @@ class Flow(Iterative):
         if stepped := [cell for cell in cells if not is_quadratic(cell)]:
             runs, time = len({cell.lam for cell in stepped}), max(map(_time, stepped))
             # Stability limits the steps, and kinks multiply them.
-            smooth = cell.loss.curvature and cell.penalty.quadratic and cell.model.linear_in_theta
-            steps = min(self.max_steps, (30 + time) * (1 if smooth else 10))
+            smooth = cell.loss.curvature and cell.penalty.quadratic and cell.model.units == 1
+            steps = min(self.max_steps, (30 + time) * (1 if smooth else 5))
             cost += Objective.cost(cell, rows, runs, 8 * steps)
             cost += Cost(kept=8 * 32 * runs * cell.size)
         return cost

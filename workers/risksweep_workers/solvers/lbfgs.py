@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 class LBFGS(SecondOrder):
     history: Annotated[int, Ge(1), Le(1000)] = 10  # how many steps it remembers
 
-    most_steps = 10_000
+    most_steps = 5000
 
     def directions(self, objective: Objective, root_rates: Tensor, cell: "Cell") -> Directions:
         return Secants(objective, root_rates, self.history)
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:
         cell, runs = cells[0], len({cell.lam for cell in cells})
-        usual = 30 + 4 * min(cell.n, cell.size) if cell.model.linear_in_theta else 2000
+        usual = 30 + 4 * min(cell.n, cell.size) if cell.model.units == 1 else self.most_steps
         steps, held = min(usual, max(map(length_of, cells))), runs * (self.history + 8) * cell.size
         fixed, kept = 6 * self.history * CALL * steps, 8 * len(cells) * cell.size + 16 * held
         cost = Cost(fixed, 8 * held * ELEMENT * steps, kept)

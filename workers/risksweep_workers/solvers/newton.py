@@ -34,12 +34,12 @@ class Newton(SecondOrder):
     def cost(self, cells: Sequence["Cell"]) -> Cost:
         cell, runs = cells[0], len({cell.lam for cell in cells})
         p, linear = cell.size, cell.model.linear_in_theta
-        usual = 1 if is_quadratic(cell) else 10 if linear else 200
+        usual = 1 if is_quadratic(cell) else 15 if cell.model.units == 1 else self.most_steps
         steps, rows = min(usual, max(map(length_of, cells))), cell.n * (linear or cell.data.outputs)
         step = (2 * rows * p**2 + 10 * p**3) * FLOP + 5e-8 * p**2 + 1e-8 * rows * p
         scratch = 8 * runs * (6 * p**2 + 4 * min(cell.n, BLOCK // 64) * p * cell.data.outputs)
         cost = Cost(150 * CALL * steps, runs * steps * step, 8 * len(cells) * p, scratch)
-        return cost + Objective.cost(cell, cell.n, runs, 3 + 3 * steps)
+        return cost + Objective.cost(cell, cell.n, runs, 3 + 5 * steps)
 
 
 class Damped(Directions):
