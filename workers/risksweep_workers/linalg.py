@@ -69,3 +69,12 @@ def svd(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         driver = "gesvd" if matrices.is_cuda else None
         u, s, vh = torch.linalg.svd(matrices, full_matrices=False, driver=driver)
     return u, s, vh
+
+
+def eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues of symmetric matrices, in rising order, and their eigenvectors."""
+    if _in_numpy(matrices):
+        values, vectors = map(torch.from_numpy, np.linalg.eigh(matrices.numpy()))
+    else:
+        values, vectors = torch.linalg.eigh(matrices)
+    return values, vectors

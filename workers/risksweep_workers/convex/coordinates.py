@@ -8,7 +8,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from risksweep_workers.convex.stacks import Design, Weights
-from risksweep_workers.linalg import EPS, matmul, svd
+from risksweep_workers.linalg import EPS, eigh, matmul, svd
+
+# Below this ratio of its extreme eigenvalues, a Gram matrix has too few digits left.
+WELL_CONDITIONED = 1e-5
 
 
 class Coordinates(NamedTuple):
@@ -21,17 +24,17 @@ class Coordinates(NamedTuple):
     theta: Callable[[Annotated[Tensor, "job row p"]], Annotated[Tensor, "job row width"]]
 
 
-def whitened(design: Design, intercept: bool) -> Coordinates:
+def whitened(design: Design, intercept: bool, quick: bool = False) -> Coordinates:
     """Orthonormal columns, at most n of them, that keep the l2 norm.
 
     θ has no part that the rows cannot see, so it is the least that gives its scores. As in least
-    squares, singular values below max(n, p)·ε·σ₁ count as zero.
+    squares, singular values below max(n, p)·ε·σ₁ count as zero. If `quick`, the columns may be
+    orthogonal to only ten digits.
     """
     centred, mean = _centred(design, intercept)
     n, p = centred.shape[1:]
-    left, values, right = svd(centred)
     k = min(n - intercept, p)
-    left, values, right = left[..., :k], values[:, None, :k], right[:, :k]
+    left, values, right = (_through_gram if quick and k else _leading)(centred, k)
     # Centred columns still carry the rounding errors of the columns as they were.
     largest = (values[..., :1].square() + n * mean.square().sum(-1, keepdim=True)).sqrt()
     live = values > max(n, p) * EPS * largest
@@ -48,6 +51,25 @@ def standardised(design: Design, intercept: bool) -> Coordinates:
     live = lengths > 0
     weights = torch.where(live, 1 / lengths, 1)
     return _completed(centred * weights, weights, live, intercept, mean, lambda u: u * weights)
+
+
+def _leading(a: Design, k: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The first k singular triples."""
+    left, values, right = svd(a)
+    return left[..., :k], values[:, None, :k], right[:, :k]
+
+
+def _through_gram(a: Design, k: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The same, several times faster for the matrices that are well conditioned."""
+    wide = a.shape[2] > a.shape[1]
+    tall = a.mT if wide else a
+    squares, short = (part[..., -k:].flip(-1) for part in eigh(matmul(tall.mT, tall)))
+    values = squares[:, None].sqrt()
+    long = matmul(tall, short).div_(values)
+    left, right = (short, long.mT) if wide else (long, short.mT)
+    if (poor := ~(squares[:, -1] > WELL_CONDITIONED * squares[:, 0])).any():
+        left[poor], values[poor], right[poor] = _leading(a[poor], k)
+    return left, values, right
 
 
 def _centred(design: Design, intercept: bool) -> tuple[Design, Annotated[Tensor, "job 1 p"]]:

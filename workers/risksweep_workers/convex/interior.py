@@ -60,7 +60,7 @@ class _Point(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    index: Tensor
+    place: Tensor
     error: Tensor  # the least so far
     idle: Tensor  # steps since it last halved
     origin: Tensor  # the objective at u = 0
@@ -77,9 +77,9 @@ def interior_point(program: Program) -> Optimum:
         error = (here.gap + here.unmet) / value
         spent = here.gap <= AIM * value
         if (better := error < progress.error).any():
-            converged = error <= TOLERANCE + 64 * EPS * progress.origin / value * spent
+            converged = error <= TOLERANCE
             optimum = Optimum(point.u, converged, point.slope, _sides(kinks, point, value))
-            assign(found, progress.index[better], select(optimum, better))
+            assign(found, progress.place[better], select(optimum, better))
         idle = (progress.idle + 1) * (spent & ~(error < progress.error / 2))
         progress = progress._replace(error=error.fmin(progress.error), idle=idle)
 
@@ -123,7 +123,10 @@ class _Linearised:
         self.offset = (arguments - kinks.centre).addcmul_(kinks.rounding, slope, value=-1)
         mismatch = self.offset + multiplier[:, :1] - multiplier[:, 1:]
         self.gap = total(slack * multiplier)
-        self.unmet = total((self.gradient * u).abs_()) + total((mismatch * slope).abs_())
+        forces = self.row_slopes
+        if isinstance(rows, Smooth) and (rows.loss.quadratic or u.shape[1] > 1):
+            forces = forces.abs() + rows.y.abs()  # these slopes are differences from the label
+        self.unmet = _worth(self.gradient, forces, u) + _worth(mismatch, u, slope)
 
     def advanced(self, least_gap: Tensor) -> _Point:
         """Predict with a step that aims at no gap, and correct for what that leaves."""
@@ -136,9 +139,9 @@ class _Linearised:
         wanted = (self.gap * (left / self.gap) ** 3).maximum(least_gap)
         if isinstance(self.program.rows, Smooth):
             # A gap far below the other errors would pin slopes to bounds that they must leave.
-            wanted = wanted.maximum(self.gap.minimum(self.unmet) / 100)
+            wanted = wanted.maximum(self.gap.minimum(self.unmet / 10))
         products = each(wanted / bounds) - (guess.slack * guess.multiplier).mul_(reach)
-        step = self._step(products.div_(point.slack))
+        step = self._step(products.div_(point.slack), refine=self.gap < 1e-4 * self.value)
 
         length = each(self._trusted(step, (TO_BOUNDARY * _reach(point, step)).clamp_(max=1)))
         u, slope, slack, multiplier = (
@@ -152,18 +155,21 @@ class _Linearised:
         z, rows, weights, sparse, intercept = self.program
         self.ratio = self.point.multiplier / self.point.slack
         self.stiffness = 1 / (self.kinks.rounding + self.ratio[:, :1] + self.ratio[:, 1:])
-        diagonal = self._per_weight(self.stiffness) if sparse else weights
+        self.diagonal = diagonal = self._per_weight(self.stiffness) if sparse else weights
         if isinstance(rows, Smooth):
-            curvature = rows.loss.hessian(self.scores, rows.y)
+            bounded = curvature = rows.loss.hessian(self.scores, rows.y)
         else:
             curvature = self.stiffness[:, None, :, : self.n]
-        self.system: Primal | Dual = (
-            Dual(z, curvature, diagonal, intercept)
-            if sparse and z.shape[2] > z.shape[1] and curvature.shape[1] == 1
-            else Primal(z, curvature, diagonal)
-        )
+            bounded = curvature * (rows.rounding > 0)[:, None]
+        self.system: Primal | Dual
+        if sparse and z.shape[2] > z.shape[1] and curvature.shape[1] == 1:
+            # Dividing by less would magnify rounding errors from one step to the next.
+            least = 1e-14 * bounded[:, 0].amax(-1, keepdim=True)
+            self.system = Dual(z, curvature, diagonal + least, intercept)
+        else:
+            self.system = Primal(z, curvature, diagonal)
 
-    def _step(self, aim: PerBound) -> _Point:
+    def _step(self, aim: PerBound, refine: Flags | None = None) -> _Point:
         """Newton's step, in which each multiplier heads for its `aim`."""
         h = (aim[:, 1:] - aim[:, :1]).sub_(self.offset)
         g = -self.gradient
@@ -171,6 +177,11 @@ class _Linearised:
             g += self._per_weight(self.stiffness * h)
         rows = h[..., : self.n] if self.n else torch.zeros_like(self.scores)
         du, row_slopes = self.system.solve(g, rows)
+        if refine is not None and refine.any():
+            # Stiff rows magnify the rounding errors in du, which leaves the slopes out of balance.
+            g = (g - matmul(row_slopes, self.program.z)).addcmul_(self.diagonal, du, value=-1)
+            more, more_slopes = self.system.solve(g * each(refine), torch.zeros_like(rows))
+            du, row_slopes = du + more, row_slopes + more_slopes
         slope = self._per_kink(row_slopes, du)
         if self.program.sparse:
             slope[..., self.n :].sub_(h[..., self.n :]).mul_(self.stiffness[..., self.n :])
@@ -226,6 +237,12 @@ def _start(program: Program) -> tuple[_Point, Tensor]:
     multiplier = each(value / z.shape[1]) / slack
     u = z.new_zeros(len(z), outputs, z.shape[2])
     return _Point(u, (kinks.low + kinks.high) / 2, slack, multiplier), value
+
+
+def _worth(residual: Tensor, source: Tensor, partner: Tensor) -> Tensor:
+    """What a residual adds to the duality gap, beyond the rounding errors of its source."""
+    noise = 16 * EPS * torch.linalg.vector_norm(source, dim=(1, 2), keepdim=True)
+    return total(residual.abs().sub_(noise).relu_().mul_(partner.abs()))
 
 
 def _reach(point: _Point, step: _Point) -> Tensor:

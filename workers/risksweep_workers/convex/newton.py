@@ -6,19 +6,20 @@ import torch
 from torch import Tensor
 
 from risksweep_workers.convex.stacks import Design, Flags, Weights, assign, each, select, total
-from risksweep_workers.convex.systems import Primal
+from risksweep_workers.convex.systems import Primal, conjugate_gradients
 from risksweep_workers.linalg import EPS, matmul
-from risksweep_workers.losses import Loss, PerRow, Scores
+from risksweep_workers.losses import Hessians, Loss, PerRow, Scores
 
 STEPS = 200
 HALVINGS = 40
-# Newton decrements, as shares of the objective. A job takes one more step after it has SETTLED.
-# Below FLAT, steps that still move scores are on their way to infinity.
+# The Newton decrement, as a share of the objective, at which a job takes its last step.
 SETTLED = 1e-11
-FLAT = 1e-13
 # A Newton step that moves no margin by 1 gives a dual point inside the domain, and so proves that
 # a minimiser exists. Towards infinity, every step moves some margin by at least 1.
 SHORT = 0.1
+# A factorisation costs as much as one step of conjugate gradients for every few unknowns.
+UNKNOWNS_PER_STEP = 6
+FEWEST_STEPS = 20
 
 
 class Descent(NamedTuple):
@@ -28,7 +29,7 @@ class Descent(NamedTuple):
 
 
 class _Jobs(NamedTuple):
-    index: Tensor
+    place: Tensor
     z: Design
     y: Scores
     ridge: Weights
@@ -46,7 +47,7 @@ def newton(
         index, z, y, ridge, u = jobs
         scores = matmul(u, z.mT)
         gradient = matmul(loss.gradient(scores, y), z).addcmul_(ridge, u)
-        du = Primal(z, loss.hessian(scores, y), ridge).step(-gradient)
+        du = _direction(z, loss.hessian(scores, y), ridge, gradient, until_separated)
         if u.shape[1] > 1:
             du = du - du.mean(1, keepdim=True)  # softmax ignores what all classes share
         change, decrement = matmul(du, z.mT), -total(gradient * du)
@@ -55,12 +56,12 @@ def newton(
 
         short = change.abs().amax((1, 2)) < SHORT
         settled = decrement <= SETTLED * value
-        unbounded = ~short & (decrement <= FLAT * value)
+        unbounded = settled & ~short
         if until_separated:
             # With room to spare, so that rounding cannot part rows that coincide.
             moved = scores + each(length) * change
             unbounded |= margins(moved, y).amin(-1) > 1e-9 * moved.abs().amax((1, 2))
-        done = (settled & short) | unbounded | (length == 0) | (not remaining)
+        done = settled | unbounded | (length == 0) | (not remaining)
         if done.any():
             outcome = Descent(jobs.u, settled | unbounded, unbounded)
             assign(found, index[done], select(outcome, done))
@@ -74,6 +75,20 @@ def margins(scores: Scores, y: Scores) -> PerRow:
     """y·score; for K classes, the true class's lead over the best of the others."""
     own = (scores * y).sum(-2)
     return own if y.shape[-2] == 1 else own - scores.masked_fill(y > 0, -torch.inf).amax(-2)
+
+
+def _direction(
+    z: Design, curvature: Hessians, ridge: Weights, gradient: Weights, exactly: bool
+) -> Weights:
+    """Newton's step. Large systems try conjugate gradients, ever more tightly near the end."""
+    steps = gradient[0].numel() // UNKNOWNS_PER_STEP
+    if exactly or steps < FEWEST_STEPS:
+        return Primal(z, curvature, ridge).step(-gradient)
+    share = (total(gradient.square()) / total(curvature.abs())).sqrt().clamp(1e-4, 0.1)
+    du, solved = conjugate_gradients(z, curvature, ridge, -gradient, share, steps)
+    if (rest := ~solved).any():
+        du[rest] = Primal(z[rest], curvature[rest], ridge[rest]).step(-gradient[rest])
+    return du
 
 
 def _line_search(

@@ -9,6 +9,7 @@ from torch import Tensor
 from risksweep_workers.convex.coordinates import Coordinates, standardised, whitened
 from risksweep_workers.convex.interior import Program, Smooth, interior_point
 from risksweep_workers.convex.kinks import is_piecewise, kinks_of
+from risksweep_workers.convex.lasso import lasso_path
 from risksweep_workers.convex.newton import newton
 from risksweep_workers.convex.stacks import Design, each, select
 from risksweep_workers.convex.unpenalised import unpenalised
@@ -43,7 +44,7 @@ def minimise(
     level = y.median(-1, keepdim=True).values if intercept and loss.regression else y[..., :1] * 0
     one_class = (y == y[..., :1]).all(-1).all(-1) & (intercept and not loss.regression)
     sparse = not penalty.quadratic and lams[0] > 0 and width > intercept
-    basis = (standardised if sparse else whitened)(design, intercept)
+    basis = standardised(design, intercept) if sparse else whitened(design, intercept, lams[0] > 0)
     if (rest := ~one_class).any():
         some, labels = (basis if rest.all() else select(basis, rest)), (y - level)[rest]
         u = y.new_zeros(seeds, len(lams), outputs, basis.z.shape[2])
@@ -79,12 +80,17 @@ def minimise_cost(
         steps, rows = 30, n * max(outputs - 1, 1)
     elif loss.vanishes_at_infinity and not sparse:
         steps = 4 + 4 * len(lams)
+    elif loss.quadratic and width <= n:
+        steps = 2 + len(lams) * outputs
     else:
         steps = 16 * len(lams) * outputs // coupled
     entries = rows * columns * coupled
     step = (entries * order + order**3 / 2) * FLOP
     step += (6 * entries + 6 * order**2 + 200 * (rows + columns) * coupled) * ELEMENT
-    change = 10 * n * width * ELEMENT + (0 if sparse else 25 * n * width * k * FLOP)
+    if loss.vanishes_at_infinity and not sparse and lams[0]:
+        step = min(step, 20 * n * (k + 20) * outputs**0.5 * ELEMENT)  # by conjugate gradients
+    factoring = 0 if sparse else (4 * n * width + 15 * k**2) * (1 if lams[0] else 5)
+    change = 10 * n * width * ELEMENT + factoring * k * FLOP
     stacked = min(len(lams) * outputs, max(BLOCK // (n * columns), 1))
     scratch = 8 * (6 * n * width + stacked * (5 * entries + 5 * order**2 + 60 * (rows + columns)))
     scratch += 32 * n * coupled**2 * stacked
@@ -116,18 +122,23 @@ def _newton_path(
 def _interior_path(
     loss: Loss, basis: Coordinates, y: Scores, lams: Sequence[float], sparse: bool
 ) -> tuple[Path, PerLam]:
-    """Stack seeds and penalties, as many as stay in the cache. No start would help."""
+    """Stack as many problems as stay in the cache. Warm starts do not help this method."""
     (seeds, n, p), outputs = basis.z.shape, y.shape[1]
     apart = outputs if loss.quadratic else 1  # the square loss does not couple its outputs
     axes = (torch.arange(size, device=y.device) for size in (seeds, len(lams), apart))
     jobs, labels = torch.cartesian_prod(*axes), y.unflatten(1, (apart, -1))
     strengths, weights = n * y.new_tensor(lams), basis.weights if sparse else basis.weights.square()
-    found = []
-    for some in jobs.split(max(BLOCK // (n * p), 1)):
+    u = y.new_zeros(seeds, len(lams), outputs, p)
+    converged = torch.zeros_like(u[..., :apart, 0], dtype=torch.bool)
+    if loss.quadratic and sparse and p <= n:
+        u, converged = lasso_path(basis.z, y, weights, strengths.tolist())
+    jobs = jobs[~converged.flatten()]
+    for some in jobs.split(max(BLOCK // (n * p), 1)) if len(jobs) else ():
         seed, lam, output = some.T
         these = labels[seed, output]
         rows = kinks_of(loss, these) if is_piecewise(loss) else Smooth(loss, these)
         penalty = each(strengths[lam]) * weights[seed]
-        found.append(interior_point(Program(basis.z[seed], rows, penalty, sparse, basis.intercept)))
-    u, converged = (torch.cat([optimum[field] for optimum in found]) for field in (0, 1))
-    return u.view(seeds, len(lams), outputs, p), converged.view(seeds, -1, apart).all(-1)
+        found = interior_point(Program(basis.z[seed], rows, penalty, sparse, basis.intercept))
+        u.view(*converged.shape, -1, p)[seed, lam, output] = found.u
+        converged[seed, lam, output] = found.converged
+    return u, converged.all(-1)

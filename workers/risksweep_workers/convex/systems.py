@@ -10,7 +10,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.stacks import Design, Weights, each
+from risksweep_workers.convex.stacks import Design, Flags, Weights, each, total
 from risksweep_workers.linalg import cholesky, matmul
 from risksweep_workers.losses import Hessians, Scores
 
@@ -57,13 +57,8 @@ class Primal:
         return self.factor.solve(g.flatten(1)[:, None]).reshape(g.shape)
 
     def solve(self, g: Weights, h: Scores) -> tuple[Weights, Scores]:
-        du = self.step(g + matmul(self._curved(h), self.z))
-        return du, self._curved(matmul(du, self.z.mT) - h)
-
-    def _curved(self, change: Scores) -> Scores:
-        if change.shape[1] == 1:
-            return self.curvature[:, 0] * change
-        return (self.curvature * change[:, None]).sum(2)
+        du = self.step(g + matmul(_curved(self.curvature, h), self.z))
+        return du, _curved(self.curvature, matmul(du, self.z.mT) - h)
 
 
 class Dual:
@@ -92,6 +87,36 @@ class Dual:
         if self.intercept:
             du[..., :1] = shift
         return du, slopes
+
+
+def conjugate_gradients(
+    z: Design, curvature: Hessians, diagonal: Weights, g: Weights, share: Tensor, steps: int
+) -> tuple[Weights, Flags]:
+    """Solve for du without a matrix, until the residual is this share of g. Say where it is.
+
+    Z is orthonormal, so the mean curvature makes a good preconditioner.
+    """
+    mean = curvature.diagonal(dim1=1, dim2=2).mean(1)[..., None]
+    inverse = 1 / (diagonal + mean)
+    du, residual, direction = torch.zeros_like(g), g.clone(), inverse * g
+    size = total(residual * direction)
+    enough = share.square() * size
+    for _ in range(steps):
+        if not (going := size > enough).any():
+            break
+        image = matmul(_curved(curvature, matmul(direction, z.mT)), z).addcmul_(diagonal, direction)
+        length = each((size / total(direction * image)).where(going, 0))
+        du.addcmul_(length, direction)
+        scaled = inverse * residual.addcmul_(length, image, value=-1)
+        before, size = size, total(residual * scaled)
+        direction = scaled.addcmul_(each((size / before).where(going, 0)), direction)
+    return du, size <= enough
+
+
+def _curved(curvature: Hessians, change: Scores) -> Scores:
+    if change.shape[1] == 1:
+        return curvature[:, 0] * change
+    return (curvature * change[:, None]).sum(2)
 
 
 def weighted_gram(z: Design, curvature: Hessians) -> Annotated[Tensor, "job k k"]:

@@ -15,6 +15,8 @@ from risksweep_workers.losses import CrossEntropy, Hinge, Loss, Scores
 
 # The price of leaving the set of minimisers, in squared norms per typical residual.
 STIFFNESS = 1e6
+# Its walls yield by this share of a score. Rigid ones would leave the norm no digits.
+GIVE = 1e-11
 
 
 class Minimum(NamedTuple):
@@ -79,7 +81,7 @@ def _greatest_margin(basis: Coordinates, y: Scores, feasible: Weights) -> tuple[
 
 def _leads(z: Design, y: Scores) -> Design:
     """Rows whose product with u is a margin: one for each row of z and each wrong class."""
-    (jobs, n, p), outputs = z.shape, y.shape[1]
+    (jobs, _, p), outputs = z.shape, y.shape[1]
     if outputs == 1:
         return z * y.mT
     contrasts = torch.stack([y - y.roll(shift, 1) for shift in range(1, outputs)], 1).mT
@@ -112,13 +114,13 @@ def _least_of_ties(basis: Coordinates, kinks: Kinks, one: Optimum) -> tuple[Weig
     edge = kinks.centre + kinks.rounding * one.slope
     typical = (scores - kinks.centre).abs().mean(-1, keepdim=True)
     price = (1 / typical).expand_as(scores)
+    ridge = ridge / each(STIFFNESS * total(ridge * one.u.square()))
     walls = Kinks(
         scores.where(one.side == 0, edge),
         -price * (one.side >= 0),
         price * (one.side <= 0),
-        0 * edge,
+        (GIVE / ridge.amax(-1, keepdim=True)).expand_as(scores),
     )
-    ridge = ridge / each(STIFFNESS * total(ridge * one.u.square()))
     least = interior_point(Program(z, walls, ridge))
 
     def objective(u: Weights) -> Tensor:

@@ -106,7 +106,8 @@ class _Block(NamedTuple):
 
 def _block(cell: "Cell") -> _Block:
     weighted = cell.penalty.weighted and cell.lam > 0
-    if cell.loss.quadratic and (cell.penalty.quadratic or not cell.lam):
+    constant = cell.size == cell.model.intercepts(cell.shape)
+    if cell.loss.quadratic and (cell.penalty.quadratic or not cell.lam or constant):
         return _Block(weighted)
     return _Block(weighted, cell.lam > 0, cell.n, cell.model.width(cell.shape))
 
