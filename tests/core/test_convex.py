@@ -262,3 +262,20 @@ def test_heavy_tails_depend_on_how_fast_the_score_grows(score, flags):
     cells = grid(loss="absolute", score=score, noise=0.1, d=10, n=[10, 11, 12, 13, 14])
     found = [each.derived().get("heavy_tail", "").removeprefix("infinite_") for each in cells]
     assert found == flags
+
+
+@pytest.mark.parametrize("task", ["absolute", "logistic"])
+def test_a_broken_seed_leaves_its_neighbours_alone(task):
+    job = cell(**TASKS[task], n=30, d=5)
+    trial = Trial([job], range(3), torch.device("cpu"))
+    sound = minimise(job.loss, PENALTIES["l1"](), trial.lifted, trial.y, False, [0.01])
+    trial.y[1, 0, 0] = torch.nan
+    found = minimise(job.loss, PENALTIES["l1"](), trial.lifted, trial.y, False, [0.01])
+    assert found.converged[:, 0].tolist() == [True, False, True]
+    torch.testing.assert_close(found.theta[::2], sound.theta[::2], rtol=1e-10, atol=0)
+
+
+def test_an_ill_conditioned_hard_margin_converges():
+    job = cell(**REAL, labels="sign", flip=0.1, loss="hinge", model="kernel", n=50, d=3)
+    columns = solve([job], range(10))[1]
+    assert (columns["separable"] * columns["converged"]).all()

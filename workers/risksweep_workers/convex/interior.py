@@ -25,6 +25,9 @@ PATIENCE = 6  # steps without progress, once the gap is as small as it is allowe
 AIM = 1e-12
 TOLERANCE = 1e-9
 TO_BOUNDARY = 0.995
+# Within a step, a row in its kink yields by this share of its score, or the system would lose
+# every softer direction to rounding. It does not move the point that steps converge to.
+LEAST_GIVE = 1e-11
 
 PerKink = Annotated[Tensor, "job 1 kink"]
 PerBound = Annotated[Tensor, "job 2 kink"]  # the lower bound, then the upper
@@ -154,7 +157,10 @@ class _Linearised:
     def _factor(self) -> None:
         z, rows, weights, sparse, intercept = self.program
         self.ratio = self.point.multiplier / self.point.slack
-        self.stiffness = 1 / (self.kinks.rounding + self.ratio[:, :1] + self.ratio[:, 1:])
+        give = self.kinks.rounding + self.ratio[:, :1] + self.ratio[:, 1:]
+        unit = _length(self.scores) / _length(self.row_slopes)
+        give[..., : self.n] += LEAST_GIVE * unit.nan_to_num_(posinf=0)
+        self.stiffness = 1 / give
         self.diagonal = diagonal = self._per_weight(self.stiffness) if sparse else weights
         if isinstance(rows, Smooth):
             bounded = curvature = rows.loss.hessian(self.scores, rows.y)
@@ -239,9 +245,14 @@ def _start(program: Program) -> tuple[_Point, Tensor]:
     return _Point(u, (kinks.low + kinks.high) / 2, slack, multiplier), value
 
 
+def _length(values: Tensor) -> Annotated[Tensor, "job 1 1"]:
+    length: Tensor = torch.linalg.vector_norm(values, dim=(1, 2), keepdim=True)
+    return length
+
+
 def _worth(residual: Tensor, source: Tensor, partner: Tensor) -> Tensor:
     """What a residual adds to the duality gap, beyond the rounding errors of its source."""
-    noise = 16 * EPS * torch.linalg.vector_norm(source, dim=(1, 2), keepdim=True)
+    noise = 16 * EPS * _length(source)
     return total(residual.abs().sub_(noise).relu_().mul_(partner.abs()))
 
 
