@@ -38,7 +38,9 @@ def made_up(axes, *, target=None, fixed=None, best_method="exact", absent=False,
     measured |= {k: pa.array(v[stored].astype(float), from_pandas=True) for k, v in flat.items()}
     measured["best_method"] = pa.repeat(best_method, stored.sum())
     return SimpleNamespace(
-        manifest=SimpleNamespace(cells=cells, algorithms=algorithms, own_axes=[], target=target),
+        manifest=SimpleNamespace(
+            cells=cells, algorithms=algorithms, own_axes=[], target=target, verdict=None
+        ),
         snapshot=SimpleNamespace(jobs=Jobs(row, seed, np.where(stored, 0, ABSENT), status)),
         measurements=pa.table(measured),
     )

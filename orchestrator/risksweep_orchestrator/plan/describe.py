@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import pyarrow as pa
 
+from risksweep_orchestrator.diagnosis.point import checked_point
 from risksweep_orchestrator.plan.grid import Grid, Row
 from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.store.manifest import Layout, Manifest
@@ -55,6 +56,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         decompose=spec.decompose,
         y=spec.y,
         target=spec.target,
+        verdict=checked_point(grid),
         run_per_job=spec.run_per_job,
         notes=grid.notes,
         spec={"name": spec.name} | spec.document,

@@ -14,7 +14,7 @@ from risksweep_orchestrator.spec.axes import Given, items
 from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_under
 from risksweep_orchestrator.spec.expressions import Expression
 from risksweep_orchestrator.store.schema import METRICS, RESERVED
-from risksweep_workers.settings import Positive
+from risksweep_workers.settings import Count, Positive
 
 SECTIONS = (
     "name",
@@ -34,6 +34,7 @@ SEED_COUNT = Setting("seeds", Annotated[int, Ge(1), Le(10**18)])
 DECOMPOSE = Setting("decompose", bool)
 METRIC = Setting("metric", Literal[METRICS])
 TARGET = Setting("target", Positive)
+SIZE = Setting("verdict", Count)
 RUNS = Setting("runs", Literal["curves", "jobs"])
 
 Settings = dict[str, Given]
@@ -57,6 +58,7 @@ class Spec:
     x: str | None
     y: list[str]  # the metrics to draw, if not the usual ones
     target: float | None  # an excess risk, for which the n needed is found
+    verdict: dict[str, int] | None  # the operating point at which doublings are compared
     run_per_job: bool
 
 
@@ -90,7 +92,7 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
             "algorithms", "name at least one, as in ols: {model: linear, solver: exact}"
         )
 
-    report = _section(document.get("report"), "report.", ["x", "y", "target"])
+    report = _section(document.get("report"), "report.", ["x", "y", "target", "verdict"])
     x, target = report.get("x"), report.get("target")
     if x and not (isinstance(x.value, str) and x.value in {*known, *own_axes}):
         hint = suggestion(str(x.value), {*known, *own_axes})
@@ -106,6 +108,7 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
         x=x.value if x else None,
         y=[str(metric) for metric in items(METRIC, report["y"])] if "y" in report else [],
         target=float(str(TARGET.check(target.value, target.where))) if target else None,
+        verdict=_operating_point(report["verdict"]) if "verdict" in report else None,
         run_per_job=runs is not None and RUNS.check(runs.value, runs.where) == "jobs",
     )
 
@@ -178,6 +181,14 @@ def _seeds(given: Given) -> Sequence[int]:
     if not all(isinstance(seed, int) for seed in seeds):
         raise SpecError(given.where, "seeds must be whole numbers, not expressions")
     return sorted(seed for seed in seeds if isinstance(seed, int))
+
+
+def _operating_point(given: Given) -> dict[str, int]:
+    keys = ("n", "m", "steps")
+    point = _section(given.value, given.where + ".", keys)
+    if "n" not in point:
+        raise SpecError(given.where, "give an operating point, as in {n: 800, m: 64, steps: 1000}")
+    return {k: int(str(SIZE.check(point[k].value, point[k].where))) for k in keys if k in point}
 
 
 def _where(condition: object) -> list[Expression]:

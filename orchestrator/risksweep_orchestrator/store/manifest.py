@@ -41,6 +41,7 @@ class Manifest:
     notes: list[str]
     spec: dict[str, Any]
     versions: dict[str, str]
+    verdict: dict[str, int] | None = None  # the operating point, if a verdict is asked for
 
     def to_table(self) -> pa.Table:
         description = {key: value for key, value in vars(self).items() if key != "cells"}

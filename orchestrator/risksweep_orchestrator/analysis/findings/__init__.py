@@ -14,6 +14,7 @@ from risksweep_orchestrator.analysis.findings.panel import Panel, panels_of
 from risksweep_orchestrator.analysis.findings.rates import rates
 from risksweep_orchestrator.analysis.findings.shapes import shapes
 from risksweep_orchestrator.analysis.findings.terms import dominant_terms
+from risksweep_orchestrator.analysis.findings.verdict import verdicts
 from risksweep_orchestrator.analysis.tables import Tables
 
 __all__ = ["Finding", "find", "headlines"]
@@ -23,7 +24,7 @@ def find(tables: Tables) -> list[Finding]:
     """Every finding of the jobs stored so far, most telling first."""
     with _without_collection():
         panels = panels_of(tables)
-        found = list(comparisons(panels, tables.manifest))
+        found = [*verdicts(panels, tables.manifest), *comparisons(panels, tables.manifest)]
         for panel in panels:
             found += _of_algorithm(panel, tables.manifest.target)
         found += rates_by_dimension(found)
