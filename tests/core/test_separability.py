@@ -114,7 +114,7 @@ def test_quasi_separation_reaches_the_infimum_but_no_minimiser(monkeypatch):
     x = [(1, 0), (-2, 0), (0, 1), (0, 1), (0, 1)]
     cells = on_rows(monkeypatch, x, [1, -1, 1, 1, -1], **SIGNS)
     table = run(cells, decompose=False)
-    assert (table["separable"].item(), table["converged"].item()) == (0, 0)
+    assert (table["separable"].item(), table["risk"].item()) == (0, np.inf)
     assert table["train_risk"].item() == pytest.approx(np.log(27 / 4) / 5, rel=1e-11)
     assert solve(cells)[0][0, 0, 1] == pytest.approx(np.log(2), rel=1e-10)
 

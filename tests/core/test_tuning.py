@@ -13,7 +13,7 @@ from risksweep_workers.streams import Purpose, stream
 DATA = {"d": 8, "noise": 1.0}
 LAMS = (10.0, 1.0, 0.1, 0.01, 0.0)
 CHOICES = {"lam_chosen", "lr_chosen", "steps_chosen", "chosen_at_edge"}
-MEASURED = [name for name in NUMERIC if name not in CHOICES]
+MEASURED = [name for name in NUMERIC if name not in {*CHOICES, "theory_excess"}]
 
 
 def validation_risk(job, seed, fit):

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from risksweep_workers.columns import Method
 from risksweep_workers.cost import CALL, ELEMENT, Cost, blocks
 from risksweep_workers.distributions.base import Distribution, Measure, Population, Sample
 from risksweep_workers.distributions.targets import LinearTarget
 from risksweep_workers.distributions.teacher import Teacher
-from risksweep_workers.losses import Score
-from risksweep_workers.models.base import Best, Model, PerJob, Shape, Thetas
-from risksweep_workers.models.features import FeatureModel, Features
+from risksweep_workers.losses import Score, Square
+from risksweep_workers.models.base import LARGEST_CLOSED_FORM, Best, Model, PerJob, Shape, Thetas
+from risksweep_workers.models.features import FeatureModel, Features, Moments, after_ones
 from risksweep_workers.models.linear_risks import closed_form
 from risksweep_workers.models.linear_risks.base import LinearRisk
-from risksweep_workers.models.linear_risks.squares import has_affine_truth
+from risksweep_workers.models.linear_risks.squares import TeacherSquares, has_affine_truth
 from risksweep_workers.settings import Count, Refusal, SameAs
 
 
@@ -51,6 +53,10 @@ class Linear(FeatureModel):
     def risk_cost(self, shape: Shape, jobs: int) -> Cost:
         return Cost(10 * CALL, 6 * jobs * self.m * ELEMENT)
 
+    def quadrature_cost(self, data: Distribution, measure: Measure) -> float:
+        form = closed_form(data, measure)
+        return form.passes(measure) * ELEMENT if form else 0.0
+
     def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:
         known = self.has_closed_form(data, Measure(score))
         return Cost() if known else super().best_cost(shape, data, score)
@@ -66,6 +72,20 @@ class Coordinates(Features):
 
     def features(self, x: Tensor) -> Tensor:
         return x[..., : self.m].expand(len(self.seeds), -1, -1)
+
+    @cached_property
+    def moments(self) -> Moments | None:
+        form = self._form(Measure(Square()))
+        if not isinstance(form, TeacherSquares):
+            return None
+        m, first = min(self.m, LARGEST_CLOSED_FORM), 1 - self.intercept
+        mean = form.offset + form.centre * float(form.beta.sum())
+        means = after_ones(torch.full_like(form.sd[:m], form.centre))[first:]
+        variances = pad(form.sd[:m] ** 2, (1, 0))[first:]
+        gram = torch.outer(means, means) + variances.diag()
+        cross = mean * means + variances * pad(form.beta[:m], (1, 0))[first:]
+        power = mean**2 + float((form.sd * form.beta).square().sum()) + form.rest
+        return Moments(gram[None], cross[None], power)
 
     def expected(self, theta: Thetas, measure: Measure) -> PerJob:
         form = self._form(measure)

@@ -23,8 +23,15 @@ class Fit:
     # An objective above this is a blow-up. None, or NaN, where the solver cannot diverge.
     ceiling: Annotated[Tensor, "seed job"] | None = None
     columns: dict[str, Annotated[Tensor, "seed job"]] = field(default_factory=dict)
-    # True where the infimum lies at infinity, and θ is the direction in which it is approached.
+    # True where the infimum lies at infinity. θ is then the direction in which it is approached,
+    # or, if only some rows separate, a distant point at which the objective has reached it.
     unbounded: Annotated[Tensor, "seed job"] | None = None
+
+    def separated(self) -> Annotated[Tensor, "seed job"]:
+        """Where θ is only a direction, along which the loss of every row tends to zero."""
+        if self.unbounded is None or "separable" not in self.columns:
+            return self.theta.new_zeros(self.theta.shape[:2], dtype=torch.bool)
+        return self.unbounded & (self.columns["separable"] == 1)
 
     def diverged(self, objective: Annotated[Tensor, "seed job"]) -> Annotated[Tensor, "seed job"]:
         if self.ceiling is None:
@@ -36,6 +43,7 @@ class Fit:
 class Solver(ABC):
     fuses: ClassVar[frozenset[str]]  # the settings that may differ within one `solve`
     minimises: ClassVar[bool] = False  # true if the output is the objective's exact minimiser
+    needs_smoothness: ClassVar[bool] = False  # true if it cannot take a loss with a kink
     dtype: ClassVar[str | None] = None  # the one that it works in, if the cell has no say
 
     @abstractmethod

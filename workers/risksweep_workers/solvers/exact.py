@@ -23,17 +23,17 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Exact(Solver):
     fuses = frozenset({"n", "m", "lam"})
-    minimises = True
+    minimises, dtype = True, "float64"
 
     def refusal(self, cell: "Cell") -> Refusal | None:
         if obstacle := self.obstacle(cell):
             return Refusal("solver", f"exact cannot take {obstacle}; use gd or sgd")
-        if cell.dtype != "float64":
-            return Refusal("dtype", "exact always works in float64; remove dtype")
         return None
 
     def obstacle(self, cell: "Cell") -> str | None:
         """What keeps this cell's objective from being minimised exactly."""
+        if cell.loss.opaque:
+            return "a loss of your own, whose shape it does not know"
         if cell.model.rule or cell.model.linear_in_theta:
             return None
         return f"the {cell.settings['model']} model, whose objective is not convex"
@@ -142,11 +142,8 @@ def _iterated(trial: Trial, cells: Sequence["Cell"], lifted: Tensor) -> Fit:
     found = minimise(trial.loss, trial.penalty, design, y, intercept, list(lams))
     index = [lams[_lam(cell)] for cell in cells]
     theta, converged, unbounded, separable, rank = (values[:, index] for values in found)
-    # Where only some rows separate, no direction alone describes the limit. Such a job keeps its
-    # distant θ, and says that it is not a minimiser.
-    converged &= ~unbounded | (separable == 1)
     columns = {"converged": converged.double(), "separable": separable, "rank": rank}
-    return Fit(_flat(theta), columns=columns, unbounded=unbounded & (separable == 1))
+    return Fit(_flat(theta), columns=columns, unbounded=unbounded)
 
 
 def _least_squares(trial: Trial, cells: Sequence["Cell"], lifted: Tensor) -> Fit:
