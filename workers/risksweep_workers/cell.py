@@ -1,13 +1,18 @@
 """A cell: every setting of a job but its seed."""
 
-from collections.abc import Hashable, Iterator
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from annotated_types import Ge, Le
 
+from risksweep_workers.custom.checks import code_refusal
+from risksweep_workers.custom.distribution import CustomDistribution
+from risksweep_workers.custom.loss import CustomLoss, CustomScore
+from risksweep_workers.custom.module import CustomModel
 from risksweep_workers.distributions import DISTRIBUTIONS
 from risksweep_workers.distributions.base import Distribution, Measure
 from risksweep_workers.losses import LOSSES, SCORES, Loss, Score
@@ -31,21 +36,35 @@ from risksweep_workers.solvers.base import Solver
 
 VALIDATION_SHARE = 5  # one row in this many
 
+# The built-in parts, and the adapters of the user's own code, which are built on them.
+ALL_MODELS = ChainMap[str, type]({"custom": CustomModel}, MODELS)
+ALL_DISTRIBUTIONS = ChainMap[str, type]({"custom": CustomDistribution}, DISTRIBUTIONS)
+ALL_LOSSES = {**LOSSES, "custom": CustomLoss}
+ALL_SCORES = {**SCORES, "custom": CustomLoss, "custom_score": CustomScore}
+
+
+def _usual_dtype(chosen: Mapping[str, Any]) -> Value:
+    return str(chosen["solver"].dtype or chosen["model"].dtype)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
     n: Count
-    model: Annotated[Model, OneOf(MODELS)]
+    model: Annotated[Model, OneOf(ALL_MODELS)]
     solver: Annotated[Solver, OneOf(SOLVERS, "exact")]
-    data: Annotated[Distribution, OneOf(DISTRIBUTIONS, "teacher", key="kind")]
-    loss: Annotated[Loss, OneOf(LOSSES, "square")]
-    score: Annotated[Score, OneOf(SCORES, follows="loss")]
+    data: Annotated[Distribution, OneOf(ALL_DISTRIBUTIONS, "teacher", key="kind")]
+    loss: Annotated[Loss, OneOf(ALL_LOSSES, "square")]
+    score: Annotated[Score, OneOf(ALL_SCORES, follows="loss")]
     penalty: Annotated[Penalty, OneOf(PENALTIES, "l2")]
     lam: NonNegative = 0.0
-    dtype: Annotated[Literal["float32", "float64"], DefaultBy(lambda chosen: chosen["model"].dtype)]
+    dtype: Annotated[Literal["float32", "float64"], DefaultBy(_usual_dtype)]
     n_test: Annotated[int, Ge(2), Le(10**9)] = 10_000
     closed_form: bool = True
     bias_variance: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", self.data.scored_in(self.score))
+        object.__setattr__(self, "model", self.model.on(self.data))
 
     @cached_property
     def settings(self) -> dict[str, Value]:
@@ -83,13 +102,20 @@ class Cell:
         model = self.model.canonical(self.data)
         return self if model == self.model else replace(self, model=model)
 
+    @property
+    def knows_bayes(self) -> bool:
+        return self.data.knows_bayes and not self.score.opaque
+
     def exactly(self, measure: Measure) -> bool:
         """Whether the measure is tried in closed form, which this cell's settings alone decide."""
-        return self.closed_form and self.model.has_closed_form(self.data, measure)
+        tried = self.closed_form and not self.score.opaque
+        return tried and self.model.has_closed_form(self.data, measure)
 
     @cached_property
     def search(self) -> Search | None:
         """The search that its decomposition waits for, if any."""
+        if self.data.finite or self.score.opaque:
+            return None
         needed = self.model.search_seconds(self.data, self.score) is not None
         return Search(self.model, self.data, self.score) if needed else None
 
@@ -124,6 +150,8 @@ class Cell:
 
     def _refusals(self) -> Iterator[Refusal | None]:
         names = self.settings
+        yield self.data.shortage(self.n, self.bias_variance)
+        yield code_refusal(self)
         yield self.data.refusal("loss", str(names["loss"]), self.loss)
         yield self.data.refusal("score", str(names["score"]), self.score)
         yield self.model.refusal(self)
@@ -137,3 +165,5 @@ class Cell:
         if self.bias_variance and not self.score.quadratic:
             yield Refusal("bias_variance", "splits only the square loss; add score: square")
         yield self.solver.refusal(self)
+        if self.solver.dtype not in (None, self.dtype):
+            yield Refusal("dtype", f"{names['solver']} works in {self.solver.dtype}; remove dtype")

@@ -31,6 +31,7 @@ class Score(ABC):
     most_classes: ClassVar[float] = 0  # zero if it does not apply to classes
     quadratic: ClassVar[bool] = False  # true if the excess risk is ½E|f − E[y|x]|²
     scale_free: ClassVar[bool] = False  # true if it sees only the decoded class
+    opaque: ClassVar[bool] = False  # true if it is the user's: of unknown shape, and best score
 
     @abstractmethod
     def value(self, score: Scores, y: Scores) -> PerRow: ...

@@ -15,7 +15,7 @@ from annotated_types import Ge, Gt, Le
 
 @dataclass(frozen=True)
 class Attachment:
-    """The user's data or code, as the value of a setting. Keys see its digest, and tables its name."""
+    """The user's data or code, as the value of a setting. Keys see its digest, tables its name."""
 
     name: str = field(compare=False)
     digest: str
@@ -38,6 +38,9 @@ Positive = Annotated[float, Gt(0), Le(1e100)]
 
 # Each with the sign that sorts its candidates from the most cautious, which wins a tie.
 TUNABLE = {"lam": -1, "lr": 1, "steps": 1}
+
+# The metadata of a field that is no setting: a cell fills it in from its other parts.
+DERIVED = {"derived": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,8 @@ def marker(hint: object, kind: type[Marker]) -> Marker | None:
 def declared(owner: type) -> tuple[tuple[str, str, Any, OneOf | None], ...]:
     """List a dataclass's own settings as (field name, key, type, choice)."""
     hints = get_type_hints(owner, include_extras=True)
-    choices = {each.name: marker(hints[each.name], OneOf) for each in fields(owner)}
+    names = [each.name for each in fields(owner) if each.metadata != DERIVED]
+    choices = {name: marker(hints[name], OneOf) for name in names}
     return tuple(
         (name, (choice and choice.key) or name, hints[name], choice)
         for name, choice in choices.items()

@@ -5,7 +5,9 @@ Arrays are filled row by row, which makes a smaller draw a prefix of a larger on
 """
 
 from collections.abc import Sequence
+from copy import copy
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -40,6 +42,13 @@ class Streams:
     ) -> None:
         self.generators = [stream(seed, purpose, replicate) for seed in seeds]
         self.device = device
+
+    @cached_property
+    def companion(self) -> "Streams":
+        """Independent streams of the same seeds, for the labels of the inputs that these give."""
+        companion = copy(self)
+        companion.generators = [generator.spawn(1)[0] for generator in self.generators]
+        return companion
 
     def normal(self, *shape: int) -> Tensor:
         """Draw N(0, 1) values of shape (seed, *shape)."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from risksweep_workers.cost import CALL, DRAW, ELEMENT, FLOP, Cost, blocks
+from risksweep_workers.distributions.base import Observed
 from risksweep_workers.grouping import positions
 from risksweep_workers.losses import Score
 from risksweep_workers.models.base import PerJob, Predictions, Thetas, Trainable
@@ -43,14 +44,22 @@ class Trial:
         seeds: Sequence[int],
         device: torch.device,
         replicate: bool = False,
+        of: int = 0,
     ) -> None:
-        first = widest(cells)
+        """`of` is the n of the jobs that these cells are tried for, if they are."""
+        first, n = widest(cells), max(cell.n for cell in cells)
         self.seeds, self.device, self.replicate = seeds, device, replicate
         self.data, self.model, self.size = first.data, first.model, first.size
         self.loss, self.score, self.penalty = first.loss, first.score, first.penalty
         self.intercepts = self.model.intercepts(first.shape)
         self.population = self.data.population(device)
-        sample = self.data.sample(self.population, seeds, max(cell.n for cell in cells), replicate)
+        # Under a score of the user's own, labels cannot be integrated out, and are drawn instead.
+        self.tested = Observed(self.population) if self.score.opaque else self.population
+        self.split = self.data.split(seeds, device, n, of or n, replicate)
+        if self.split:
+            sample = self.split.sample
+        else:
+            sample = self.data.sample(self.population, seeds, n, replicate)
         self.x, self.y = sample
         self.family = self.model.draw(self.population, seeds, sample)
         self.lifted = self.family.lift_sample(self.x)
@@ -62,7 +71,8 @@ class Trial:
         seconds = 20 * CALL + n * ((d + 1) * DRAW + model.lift_cost(shape))
         width = model.width(shape)
         kept = 8 * (n * (d + width + shape.outputs) + 4 * d)
-        return Cost(50 * CALL, seconds, kept, 8 * n * width) + model.draw_cost(shape)
+        cost = Cost(50 * CALL, seconds, kept, 8 * n * width)
+        return cost + cell.data.split_cost(n) + model.draw_cost(shape)
 
     @property
     def trainable(self) -> Trainable:

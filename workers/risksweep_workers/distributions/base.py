@@ -7,16 +7,20 @@ x, the truth E[y|x], and `Labels`, which scatter y around that truth.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from risksweep_workers.cost import Cost
 from risksweep_workers.distributions.gaussian import GaussianTruth
-from risksweep_workers.distributions.labels import Labels
+from risksweep_workers.distributions.labels import Additive, Categorical, Labels
 from risksweep_workers.losses import PerRow, Score, Scores
 from risksweep_workers.settings import Count, Refusal
 from risksweep_workers.streams import Purpose, Streams
+
+if TYPE_CHECKING:
+    from risksweep_workers.distributions.table.split import Split
 
 Rows = Annotated[Tensor, "seed n d"]
 
@@ -56,6 +60,16 @@ class Population(ABC):
     @abstractmethod
     def bayes_risk(self, score: Score) -> Estimate: ...
 
+    def draw(self, streams: Streams, rows: int) -> Sample:
+        """The streams' next inputs and their truth."""
+        x = self.inputs(streams, rows)
+        return Sample(x, self.truth(x))
+
+    def observe(self, inputs: Streams, noise: Streams, rows: int) -> Sample:
+        """The streams' next inputs and their labels."""
+        x, truth = self.draw(inputs, rows)
+        return Sample(x, self.labels.sample(truth, noise))
+
     def bayes(self, score: Score, x: Annotated[Tensor, "... n d"]) -> Scores:
         """The Bayes predictor."""
         return score.bayes_score(self.truth(x))
@@ -70,9 +84,38 @@ class Population(ABC):
         return torch.zeros(shape, dtype=torch.float64, device=self.device)
 
 
+class Observed(Population):
+    """A law whose Bayes predictor is unknown. Drawn labels stand in for the truth, and 0 for R⋆."""
+
+    def __init__(self, law: Population) -> None:
+        super().__init__(law.d, Categorical() if law.data.n_classes else Additive(0.0), law.device)
+        self.law, self.data = law, law.data
+
+    def inputs(self, streams: Streams, rows: int) -> Rows:
+        return self.law.inputs(streams, rows)
+
+    def draw(self, streams: Streams, rows: int) -> Sample:
+        return self.law.observe(streams, streams.companion, rows)
+
+    def observe(self, inputs: Streams, noise: Streams, rows: int) -> Sample:
+        return self.law.observe(inputs, noise, rows)
+
+    def truth(self, x: Tensor) -> Scores:
+        raise ValueError("the Bayes predictor is unknown")
+
+    def bayes_risk(self, score: Score) -> Estimate:
+        return Estimate(0.0)
+
+    def pointwise(self, measure: Measure, score: Scores, truth: Scores) -> PerRow:
+        return measure.score.value(score, truth)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Distribution(ABC):
     d: Count
+
+    finite: ClassVar[bool] = False  # true if its rows come from a `split`, and none can be drawn
+    centred: ClassVar[bool] = True  # false unless its settings tell where its inputs lie
 
     @abstractmethod
     def population(self, device: torch.device) -> Population: ...
@@ -101,6 +144,33 @@ class Distribution(ABC):
         """Whether x is Gaussian, and `population.gaussian` has the moments of the truth."""
         return False
 
+    @property
+    def knows_bayes(self) -> bool:
+        """If not, `pointwise` gives the loss itself, and `bayes_risk` a zero that is never shown."""
+        return True
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the n training rows, as models see them, are no prefix of a larger sample."""
+        return False
+
+    def split(
+        self, seeds: Sequence[int], device: torch.device, n: int, of: int, replicate: bool
+    ) -> "Split | None":
+        """The rows of `finite` data, for fitting on the first n of a job's `of` rows."""
+        return None
+
+    def split_cost(self, n: int) -> Cost:
+        return Cost()
+
+    def shortage(self, n: int, replicate: bool) -> Refusal | None:
+        """Why there are not n training rows, or twice as many for a `replicate`."""
+        return None
+
+    def scored_in(self, score: Score) -> Self:
+        """Itself, with any `DERIVED` field filled in."""
+        return self
+
     def training_population(self, population: Population) -> Population:
         """The law of a training row, where it is not that of a test row."""
         return population
@@ -114,8 +184,7 @@ class Distribution(ABC):
             Streams(seeds, purpose, law.device, replicate)
             for purpose in (Purpose.INPUTS, Purpose.NOISE)
         )
-        x = law.inputs(inputs, n)
-        return Sample(x, law.labels.sample(law.truth(x), noise))
+        return law.observe(inputs, noise, n)
 
     def refusal(self, key: str, name: str, score: Score) -> Refusal | None:
         """Why the loss or score `name`, given as setting `key`, does not apply to these labels."""

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -12,11 +13,12 @@ from annotated_types import Ge, Le
 from numpy.typing import NDArray
 from torch import Tensor
 
+from risksweep_workers.custom.code import PROBED_ROWS, RowFunction, loaded
 from risksweep_workers.distributions.inputs import Inputs
 from risksweep_workers.functions import LINKS, Identity, Link, Relu
 from risksweep_workers.linalg import matmul
-from risksweep_workers.settings import OneOf
-from risksweep_workers.streams import Purpose, stream
+from risksweep_workers.settings import Attachment, OneOf
+from risksweep_workers.streams import Purpose, Streams, stream
 
 Function = Callable[[Annotated[Tensor, "... n d"]], Annotated[Tensor, "... n"]]
 Weights = Literal["flat", "decaying", "random"]
@@ -131,6 +133,30 @@ class Lipschitz(Target):
         return waves
 
 
+@dataclass(frozen=True, kw_only=True)
+class CustomTarget(Target):
+    """The user's function, from x of shape (rows, d) to a value for each row."""
+
+    target_code: Attachment
+
+    def function(self, inputs: Inputs, d: int, device: torch.device) -> Function:
+        values = _as_target(self.target_code)
+        return lambda x: self.signal * values(x)[..., 0]
+
+    def check(self, inputs: Inputs, d: int) -> None:
+        _check_target(self.target_code, inputs, d)
+
+
+def _as_target(code: Attachment) -> RowFunction:
+    return RowFunction(code, loaded(code), 1, "a target")
+
+
+@lru_cache(maxsize=1024)
+def _check_target(code: Attachment, inputs: Inputs, d: int) -> None:
+    streams = Streams([0], Purpose.REFERENCE, torch.device("cpu"))
+    _as_target(code).check(inputs.draw(streams, PROBED_ROWS, d)[0])
+
+
 def unit_vector(weights: Weights, d: int) -> NDArray[np.float64]:
     w = np.ones(d)
     if weights == "decaying":
@@ -164,4 +190,5 @@ TARGETS: dict[str, type[Target]] = {
     "single_index": SingleIndex,
     "two_layer": TwoLayerTarget,
     "lipschitz": Lipschitz,
+    "custom": CustomTarget,
 }

@@ -37,7 +37,8 @@ LARGEST_CLOSED_FORM = 8192
 
 
 def _off_centre(chosen: Mapping[str, Any]) -> bool:
-    return "inputs" in chosen and bool(chosen["inputs"].mean)
+    unknown = not chosen["kind"].centred
+    return unknown or ("inputs" in chosen and bool(chosen["inputs"].mean))
 
 
 # The theory of models linear in θ has no intercept or bias, but its inputs are centred.
@@ -99,9 +100,16 @@ class Family(ABC):
 
     def dense(self, classes: int, score: Score) -> Best:
         """The best in classes that come arbitrarily close to the Bayes predictor."""
+        if not self.population.data.knows_bayes:
+            return self.unknown(classes)
         zeros = self.population.zeros(len(self.seeds), classes)
         bayes = partial(self.population.bayes, score)
         return Best(zeros[..., None][..., :0], zeros + Method.exact, zeros, bayes)
+
+    def unknown(self, classes: int) -> Best:
+        """For classes whose best predictor is out of reach. It is never measured, or shown."""
+        zeros = self.population.zeros(len(self.seeds), classes)
+        return Best(zeros[..., None][..., :0], zeros + Method.unknown, zeros)
 
 
 class Trainable(Family):
@@ -119,6 +127,10 @@ class Trainable(Family):
 
         Views of both are taken once here, since a small step costs little more than its calls.
         """
+
+    def scaled(self, start: Annotated[Tensor, "... p"], factor: float) -> Tensor:
+        """The start under an `init_scale`."""
+        return start * factor
 
     def rates(self) -> Annotated[Tensor, "p"] | None:
         """A factor on each parameter's learning rate, if any is not 1. Zero freezes it."""
@@ -165,6 +177,10 @@ class Model(ABC):
 
     def lineage(self) -> Hashable:
         """What the classes that one family serves have in common."""
+        return self
+
+    def on(self, data: Distribution) -> Self:
+        """Itself, with any `DERIVED` field filled in."""
         return self
 
     def canonical(self, data: Distribution) -> Self:
@@ -224,9 +240,17 @@ class Model(ABC):
         """The cost of `draw`, and of a rule's `fit`."""
         return Cost()
 
+    def step_cost(self) -> Cost:
+        """What a gradient step costs beyond its arithmetic, where each run counts as a seed."""
+        return Cost()
+
     def risk_cost(self, shape: Shape, jobs: int) -> Cost:
         """The cost of `expected` for this many predictors."""
         return Cost()
+
+    def quadrature_cost(self, data: Distribution, measure: Measure) -> float:
+        """Seconds that `expected` takes for each predictor, beyond `risk_cost`."""
+        return 0.0
 
     def best_cost(self, shape: Shape, data: Distribution, score: Score) -> Cost:
         """The cost of `best`."""

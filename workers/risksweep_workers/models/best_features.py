@@ -139,10 +139,10 @@ def _sampled_moments(
     streams = reference_streams(population)
     # Blocks of about p rows, or each update of K would cost more to store than to compute.
     for some in blocks(rows, min(seeds * _lifted_width(family), BLOCK // p)):
-        x = population.inputs(streams, some.stop - some.start)
+        x, truth = population.draw(streams, some.stop - some.start)
         lifted = family.lift(x)[..., :p]
         gram += matmul(lifted.mT, lifted)
-        cross += matmul(population.truth(x), lifted)
+        cross += matmul(truth, lifted)
     return gram / rows, cross / rows
 
 
@@ -151,8 +151,8 @@ def _iterated(family: "Features", widths: list[int], rows: int, score: Score) ->
     lifted, truth = population.zeros(seeds, rows, p), population.zeros(family.outputs, rows)
     streams = reference_streams(population)
     for some in blocks(rows, max(seeds * _lifted_width(family), population.d)):
-        x = population.inputs(streams, some.stop - some.start)
-        lifted[:, some], truth[:, some] = family.lift(x)[..., :p], population.truth(x)[0]
+        x, y = population.draw(streams, some.stop - some.start)
+        lifted[:, some], truth[:, some] = family.lift(x)[..., :p], y[0]
     return torch.stack([fit_reference(a, truth, widths, score, population.labels) for a in lifted])
 
 

@@ -37,8 +37,7 @@ def reference_streams(population: Population) -> Streams:
 
 def reference_sample(population: Population, rows: int) -> Sample:
     """The first reference inputs, which all seeds share, and their truth."""
-    x = population.inputs(reference_streams(population), rows)
-    return Sample(x, population.truth(x))
+    return population.draw(reference_streams(population), rows)
 
 
 def fit_reference(

@@ -88,6 +88,9 @@ class Descent(Iterative):
         scratch = len(lengths) * (_run_bytes(first) + 8 * passes * p)
         scratch += 8 * max(cell.n for cell in cells) * width
         cost = Cost(calls * CALL * max(lengths), step * sum(lengths), 8 * len(cells) * p, scratch)
+        extra = model.step_cost()
+        seconds = extra.fixed * max(lengths), extra.per_seed * sum(lengths)
+        cost += Cost(*seconds, scratch=scratch + len(lengths) * extra.scratch)
         for n in {cell.n for cell in cells if not _descent(cell).lr}:
             k = min(n, width)
             cost += Cost(20 * CALL, (n * width * k + 4 * k**3) * FLOP, scratch=24 * k**2)
@@ -98,7 +101,7 @@ class Descent(Iterative):
         ceiling = torch.empty_like(lr)
         for (n, _), jobs in positions((cell.n, cell.lam) for cell in cells).items():
             first = trial.objective(with_gain(start, cells[0]), [cells[jobs[0]]])
-            ceiling[:, jobs] = BLOW_UP * torch.maximum(first, _idle_risk(trial, n))
+            ceiling[:, jobs] = BLOW_UP * torch.maximum(first.abs(), _idle_risk(trial, n))
 
         lengths = [length_of(cell) for cell in cells]
         totals = {length: self.schedule.total(length) for length in set(lengths)}
@@ -202,7 +205,7 @@ def _descent(cell: "Cell") -> Descent:
 def _idle_risk(trial: Trial, n: int) -> Annotated[Tensor, "seed 1"]:
     """The training risk of the zero predictor."""
     y = trial.y[..., :n]
-    return trial.loss.value(torch.zeros_like(y), y).mean(-1, keepdim=True)
+    return trial.loss.value(torch.zeros_like(y), y).abs().mean(-1, keepdim=True)
 
 
 def _runs(cells: Sequence["Cell"]) -> list[Run]:

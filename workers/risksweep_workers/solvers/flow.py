@@ -88,8 +88,7 @@ class PopulationRisk(EmpiricalRisk):
 
     def _reference(self, trial: Trial) -> Sample:
         law = training_law(trial)
-        x = law.inputs(Streams([0], Purpose.REFERENCE, trial.device), self.n_reference)
-        return Sample(x, law.truth(x))
+        return law.draw(Streams([0], Purpose.REFERENCE, trial.device), self.n_reference)
 
 
 OBJECTIVES: dict[str, type[EmpiricalRisk]] = {
@@ -111,6 +110,8 @@ class Flow(Iterative):
     dtype = "float64"
 
     def refusal(self, cell: "Cell") -> Refusal | None:
+        if cell.data.finite and self.objective.method == Method.sampled:
+            return Refusal("objective", "the population behind a table is unknown; use empirical")
         return None
 
     def cost(self, cells: Sequence["Cell"]) -> Cost:

@@ -33,7 +33,8 @@ class Iterative(Solver):
             start = Streams(trial.seeds, Purpose.INITIAL_WEIGHTS, trial.device).normal(cell.size)
         else:
             start = trial.trainable.start(cell.size)
-        return start[:, None] * (1 if self.init_scale is None else self.init_scale)
+        factor = 1 if self.init_scale is None else self.init_scale
+        return trial.trainable.scaled(start[:, None], factor)
 
 
 def design(trial: Trial, cell: "Cell", n: int) -> Lifted:

@@ -19,6 +19,11 @@ class Point(NamedTuple):
     value: PerJob
     gradient: Thetas
 
+    @property
+    def size(self) -> PerJob:
+        """|F|, or 1 where it is zero. Only the user's own loss can be negative."""
+        return self.value.abs().where(self.value != 0, 1)
+
 
 def line_search(
     objective: Objective,
@@ -30,7 +35,7 @@ def line_search(
     """Return each run's new point and step, which is 0 if it is not `going` or cannot descend."""
     slope = (here.gradient * direction).sum(-1)
     # Near a perfect fit, F's rounding error is that of the labels times the residuals.
-    noise = ROUNDING * here.value.sqrt() * first_value.sqrt()
+    noise = ROUNDING * here.value.abs().sqrt() * first_value.abs().sqrt()
     low, high, step = (torch.full_like(slope, value) for value in (0, torch.inf, 1))
     value, gradient = here.value.clone(), here.gradient.clone()
     best, searching = here, going & (slope < 0)

@@ -92,8 +92,8 @@ def _rows(cell: "Cell") -> int:
 
 def _on_fresh_rows(trial: Trial, cell: "Cell", theta: Thetas) -> Gradients:
     law, streams = training_law(trial), Streams(trial.seeds, Purpose.GRADIENT_NOISE, trial.device)
-    x = law.inputs(streams, cell.n_test)
-    y = law.labels.sample(law.truth(x), streams).mT[..., None]
+    x, y = law.observe(streams, streams, cell.n_test)
+    y = y.mT[..., None]
     for rows, lifted in lifted_blocks(trial, cell, x, theta[0].numel()):
         yield batch_gradients(trial.trainable, trial.loss, theta, lifted[:, :, None], y[:, rows])
 
@@ -114,8 +114,8 @@ def _population_gradient(trial: Trial, cell: "Cell", theta: Thetas) -> tuple[The
         weights = torch.unflatten(theta, -1, (-1, cell.data.outputs))
         return (matmul(risk.gram[:, None], weights) - risk.cross[:, None]).flatten(2), Method.exact
     law = training_law(trial)
-    x = law.inputs(Streams(trial.seeds, Purpose.GRADIENT_NOISE, trial.device), _rows(cell))
-    truth, total, block = law.truth(x), torch.zeros_like(theta), theta.new_empty(theta.shape)
+    x, truth = law.draw(Streams(trial.seeds, Purpose.GRADIENT_NOISE, trial.device), _rows(cell))
+    total, block = torch.zeros_like(theta), theta.new_empty(theta.shape)
     differentiate = trial.trainable.gradient(theta, law.labels.conditional(trial.loss), block)
     for rows, lifted in lifted_blocks(trial, cell, x, theta.shape[1] * cell.model.units):
         differentiate(lifted[:, None], truth[:, None, :, rows])

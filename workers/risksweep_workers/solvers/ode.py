@@ -28,13 +28,15 @@ def integrate(
     """θ of each job's run at its time, and whether `max_steps` tries got there.
 
     A job that falls short has the last θ that was reached. Each step's estimated error is at
-    most `tolerance` times the largest |θ| so far.
+    most `tolerance` times the largest |θ| so far, frozen entries apart.
     """
     from scipy.integrate import RK45
 
     a, b, e, dense = (start.new_tensor(table) for table in (RK45.A, RK45.B, RK45.E, RK45.P))
     run_of = torch.tensor(runs, device=start.device)
-    theta, size = start.clone(), torch.linalg.vector_norm(start, dim=-1)
+    rates = objective.family.rates()
+    moving = 1 if rates is None else rates > 0
+    theta, size = start.clone(), torch.linalg.vector_norm(start * moving, dim=-1)
     now, step = torch.zeros_like(size), torch.full_like(size, FIRST_STEP)
     end = times.new_zeros(size.shape[1]).scatter_reduce_(0, run_of, times, "amax")
     out, slopes = theta[:, run_of], theta.new_empty(len(e), *theta.shape)
@@ -55,7 +57,7 @@ def integrate(
         error = torch.linalg.vector_norm(
             (h * torch.tensordot(e, k, 1)).abs() + (free - there).abs(), dim=-1
         )
-        larger = torch.maximum(size[where], torch.linalg.vector_norm(there, dim=-1))
+        larger = torch.maximum(size[where], torch.linalg.vector_norm(there * moving, dim=-1))
         ratio = torch.where(error == 0, 0, error / (tolerance * larger)).nan_to_num(torch.inf)
         taken = torch.zeros_like(going)
         taken[where] = going[where] & (ratio <= 1) & larger.isfinite()

@@ -47,7 +47,7 @@ class Directions(ABC):
 
     def guess(self, here: Point) -> PerJob:
         """|∇F|² / F: the curvature at which a step would take F's tangent to zero."""
-        return self.steepness(here).square() / here.value
+        return self.steepness(here).square() / here.size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +57,7 @@ class SecondOrder(Iterative):
 
     most_steps: ClassVar[int]
     fuses = frozenset({"lam", "steps"})
+    needs_smoothness = True
     dtype = "float64"
 
     @abstractmethod

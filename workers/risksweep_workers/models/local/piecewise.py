@@ -79,6 +79,8 @@ class PiecewiseConstant(Model):
             return Refusal("model", f"piecewise_constant needs bounded inputs; {remedy}")
         if isinstance(self.values, Fitted):
             return infinite_constant(cell, "in a cell whose labels agree")
+        if not cell.data.knows_bayes:
+            return Refusal("values", "the Bayes predictor of this data is unknown; use fitted")
         return infinite_constant(cell, "where a label is certain") if cell.data.noiseless else None
 
     def has_closed_form(self, data: Distribution, measure: Measure) -> bool:
@@ -120,7 +122,6 @@ class Cells:
     """The class on a population: its grid and its best predictor, which no seed changes."""
 
     def __init__(self, population: Population, m: int) -> None:
-        assert isinstance(population, Taught)
         assert population.data.bounds
         self.population, self.data = population, population.data
         self.grid = Grid(population.data.bounds, m, population.d, population.device)
@@ -128,6 +129,7 @@ class Cells:
     @property
     def slope(self) -> Annotated[Tensor, "d"]:
         """The a of an affine target f⋆(x) = ⟨a,x⟩ + c."""
+        assert isinstance(self.population, Taught)
         target = self.population.target
         assert isinstance(target, Ridges)
         return target.outer @ target.inner

@@ -42,9 +42,9 @@ class Goal:
         self.population, self.score = population, score
         streams, lifted, truths = Streams([0], Purpose.REFERENCE, population.device), [], []
         for block in blocks(rows, max(population.d, 256)):
-            x = population.inputs(streams, block.stop - block.start)
+            x, y = population.draw(streams, block.stop - block.start)
             lifted.append(lift(x)[0].float().cpu())
-            truths.append(population.truth(x)[0].cpu())
+            truths.append(y[0].cpu())
         self.lifted, truth = torch.cat(lifted), torch.cat(truths, dim=-1)
         self.held = rows // CHOOSING_SHARE
         self.exact_truth = truth[:, : self.held]
