@@ -1,14 +1,17 @@
 """A stack of jobs from start to end: tune, fit, and measure."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
 from risksweep_workers.cell import Cell
-from risksweep_workers.cost import Cost
+from risksweep_workers.cost import Cost, total
 from risksweep_workers.fitting import fit, fit_cost
+from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import References
 from risksweep_workers.risk.assessment import assess, assessment_cost
+from risksweep_workers.risk.bounds import Bounds, bounds_cost
 from risksweep_workers.risk.decomposition import Metrics
 from risksweep_workers.risk.variance import Replicate, bias_and_variance
 from risksweep_workers.theory import theory_excess
@@ -23,6 +26,36 @@ def measure_jobs(
     references: References | None,
 ) -> Metrics:
     """Return every numeric column. Without `references` there is no decomposition."""
+    if not cells[0].data.finite:
+        return _measure(cells, seeds, device, references)
+    bounds, columns = None if references is None else Bounds(cells, seeds, device), {}
+    for jobs in _nested(cells):
+        for name, values in _measure([cells[job] for job in jobs], seeds, device, bounds).items():
+            if name not in columns:
+                columns[name] = values.new_full((len(seeds), len(cells)), torch.nan)
+            columns[name][:, jobs] = values
+    return columns
+
+
+def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
+    if not cells[0].data.finite:
+        return _cost(cells, decompose)
+    costs = (_cost([cells[job] for job in jobs], decompose) for jobs in _nested(cells))
+    in_turn = total(replace(cost, kept=0, scratch=cost.memory) for cost in costs)
+    return in_turn + bounds_cost(cells) if decompose else in_turn
+
+
+def _nested(cells: Sequence[Cell]) -> list[list[int]]:
+    """The jobs whose rows are prefixes of one sample."""
+    return list(positions(cell.n * cell.data.adapts for cell in cells).values())
+
+
+def _measure(
+    cells: Sequence[Cell],
+    seeds: Sequence[int],
+    device: torch.device,
+    references: References | Bounds | None,
+) -> Metrics:
     choice = choose(cells, seeds, device)
     trial = Trial(choice.cells, seeds, device)
     fitted = fit(trial, choice.cells)
@@ -39,7 +72,7 @@ def measure_jobs(
     return columns
 
 
-def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
+def _cost(cells: Sequence[Cell], decompose: bool) -> Cost:
     candidates = [candidate for cell in cells for candidate in cell.candidates]
     fitting = choice_cost(cells) + fit_cost(candidates)
     cost = fitting + assessment_cost(candidates, decompose)

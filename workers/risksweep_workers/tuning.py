@@ -72,19 +72,26 @@ def _validation_risks(
     data, per_cell = cells[0].data, [cell.trials() for cell in cells]
     trials = [trial for found in per_cell for trial in found]
     ends = [cell.n for cell, found in zip(cells, per_cell, strict=True) for _ in found]
-    x, y = data.sample(data.population(device), seeds, max(ends), replicate)
 
-    # Tuned cells that share a trial have one n if their model adapts, and so do their candidates.
-    trial = Trial(trials, seeds, device, replicate)
+    # Tuned cells that share a trial have one n if their model or their data adapts.
+    trial = Trial(trials, seeds, device, replicate, max(ends))
+    if split := trial.split:
+        x, y = split.rows(split.training)
+    else:
+        x, y = data.sample(trial.population, seeds, max(ends), replicate)
     found = fit(trial, trials)
     risks = y.new_zeros(len(seeds), len(trials))
     for end, jobs in positions(ends).items():
         start, predict = trials[jobs[0]].n, trial.family.predictor(found.theta[:, jobs])
         width = max(len(jobs) * trial.model.units, trial.lifted.shape[-1])
+        counted = split.validating(start, end) if split else None
+        count = end - start if counted is None else counted.sum(-1, keepdim=True)
         for rows in blocks(end - start, len(seeds) * width):
             held = slice(start + rows.start, start + rows.stop)
             losses = trial.score.value(predict(x[:, held]), y[:, None, :, held])
-            risks[:, jobs] += losses.sum(-1) / (end - start)
+            if counted is not None:
+                losses = losses.where(counted[:, None, rows], 0)
+            risks[:, jobs] += losses.sum(-1) / count
 
     lost = found.diverged(trial.objective(found.theta, trials)) | risks.isnan()
     if found.unbounded is not None and not trial.score.scale_free:

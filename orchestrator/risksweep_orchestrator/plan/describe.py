@@ -11,6 +11,7 @@ from risksweep_orchestrator.plan.grid import Grid, Row
 from risksweep_orchestrator.spec.catalogue import catalogue
 from risksweep_orchestrator.store.manifest import Layout, Manifest
 from risksweep_orchestrator.store.schema import ARROW_TYPES, LEADING
+from risksweep_orchestrator.usercode.naming import CODE_KEYS, as_named
 from risksweep_workers.grouping import positions
 from risksweep_workers.settings import Attachment
 
@@ -27,10 +28,11 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
     for row in grid.rows:
         cell, label = row.point.cell, row.algorithm.label
         position = [(k, v) for k, v in row.point.position.items() if k in layouts[label].axes]
+        settings = as_named(cell.settings)
         records.append(
             {"algorithm": label, "cell": row.key, "position": position}
             | row.point.own
-            | {k: str(v) if isinstance(v, Attachment) else v for k, v in cell.settings.items()}
+            | {k: str(v) if isinstance(v, Attachment) else v for k, v in settings.items()}
             | cell.derived()
             | dict.fromkeys(cell.tuned)
             | {"tuned": json.dumps(cell.tuned) if cell.tuned else None}
@@ -38,6 +40,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
 
     mentioned = {key for record in records for key in record}
     mentioned |= {key for a in spec.algorithms for given in a.variants for key in given}
+    mentioned -= CODE_KEYS.keys()
     types = {key: ARROW_TYPES[known[key].kind] for key in known if key in mentioned}
     fields = (
         {key: types.get(key, pa.string()) for key in LEADING}
@@ -59,7 +62,7 @@ def describe(grid: Grid, sweep_id: str) -> Manifest:
         verdict=checked_point(grid),
         run_per_job=spec.run_per_job,
         notes=grid.notes,
-        spec={"name": spec.name} | spec.document,
+        spec=json.loads(json.dumps({"name": spec.name} | spec.document, default=str)),
         versions={"python": platform.python_version()} | {lib: version(lib) for lib in LIBRARIES},
     )
 

@@ -53,7 +53,7 @@ def _digest(attachment: Attachment) -> str:
 
 def expand(spec: Spec) -> Grid:
     subgrids = _subgrids(spec)
-    notes = list(_unused(spec, [subgrid for found in subgrids.values() for subgrid in found]))
+    notes = [*spec.notes, *_unused(spec, [sub for found in subgrids.values() for sub in found])]
     rows: list[Row] = []
     for algorithm in spec.algorithms:
         dropped: Counter[str] = Counter()

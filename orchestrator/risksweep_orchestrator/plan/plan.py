@@ -16,19 +16,22 @@ from risksweep_orchestrator.spec import reading
 from risksweep_orchestrator.spec.document import as_mapping, interpret
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.snapshot import Snapshot
+from risksweep_orchestrator.usercode.specs import Objects, with_code
 from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import Search
 
 
 def read_grid(source: Source, overrides: Overrides) -> Grid:
-    content = reading.read_file(source) if isinstance(source, Path) else reading.plain(source)
+    held = Objects().held
+    content = reading.read_file(source) if isinstance(source, Path) else reading.plain(held(source))
     document = as_mapping(content)
     pairs = (
         overrides.items() if isinstance(overrides, Mapping) else map(reading.assignment, overrides)
     )
     for key, value in pairs:
-        reading.override(document, key, value)
-    return expand(interpret(document, source.stem if isinstance(source, Path) else "sweep"))
+        reading.override(document, key, held(value, key))
+    name, folder = (source.stem, source.parent) if isinstance(source, Path) else ("sweep", Path())
+    return expand(with_code(interpret(document, name, folder), folder))
 
 
 class Plan:

@@ -16,6 +16,8 @@ from risksweep_orchestrator.spec.axes import Candidates, Item, items, names_in, 
 from risksweep_orchestrator.spec.catalogue import REQUIRED, Setting, own_axis, settings_of
 from risksweep_orchestrator.spec.document import Settings, Spec
 from risksweep_orchestrator.spec.expressions import Expression
+from risksweep_orchestrator.spec.tables import Filled
+from risksweep_orchestrator.usercode.naming import as_named
 from risksweep_workers.cell import Cell
 from risksweep_workers.settings import DefaultBy, SameAs, Value
 
@@ -36,6 +38,8 @@ class Subgrid:
         choices: dict[str, str],
     ) -> None:
         self.label, self.given, self.choices = label, given, choices
+        if choices["kind"] == "file" and "table" not in given:
+            raise SpecError(given["kind"].where, "file must be the only kind, and stand under data")
         self.classes: dict[str, type] = {}
         self.declared = dict(self._declared(Cell))
         self.settings = known | {key: own_axis(key) for key in spec.own_axes} | self.declared
@@ -93,7 +97,8 @@ class Subgrid:
         axes = [key for key in self.items if len(self.items[key]) > 1]
         fixed = {key: found[0] for key, found in self.items.items()}
         derived = [key for key in self.order if self._has_expression(key)]
-        written = {key: str(fixed[key]) for key in self.given if key in fixed and key not in axes}
+        own = (key for key, given in self.given.items() if not isinstance(given, Filled))
+        written = {key: str(fixed[key]) for key in own if key in fixed and key not in axes}
         build = self._builder(Cell)
         for picked in product(*(self.items[key] for key in axes)):
             chosen = dict(zip(axes, picked, strict=True))
@@ -109,7 +114,7 @@ class Subgrid:
             for key in self.tuned:
                 if isinstance(values[key], Candidates):
                     values[key] = values[key].resolve(partial(self._computed, key, values))
-            position = written | {key: str(item) for key, item in chosen.items()}
+            position = as_named(written | {key: str(item) for key, item in chosen.items()})
             yield Point(build(values).canonical(), {key: values[key] for key in self.own}, position)
 
     def _computed(self, key: str, values: dict[str, Any], expression: Expression) -> Value:

@@ -13,7 +13,18 @@ from risksweep_orchestrator.store.snapshot import ABSENT
 from risksweep_workers.columns import Method, Status
 
 MOST_VALUES = 6
-DATA = ("kind", "inputs", "target", "link", "noise", "separation", "flip")
+DATA = (
+    "kind",
+    "table",
+    "task",
+    "n_rows",
+    "inputs",
+    "target",
+    "link",
+    "noise",
+    "separation",
+    "flip",
+)
 SIZES = ("loss", "score", "n", "m", "d")
 
 

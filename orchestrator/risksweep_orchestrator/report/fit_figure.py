@@ -35,6 +35,8 @@ def fit_figure(sketches: list[dict[str, Any]]) -> Figure:
                 (sketch["grid"], fit),
             )
             for (label, style), line in zip(STYLES.items(), lines, strict=True):
+                if np.isnan(line[1]).all():  # the Bayes predictor is unknown
+                    continue
                 (legend[label],) = axes.plot(*line, label=label, **style)
         sheet.legend(legend)
         return sheet.finished()

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
@@ -13,6 +14,7 @@ from risksweep_orchestrator.errors import InputError, SpecError, shown, suggesti
 from risksweep_orchestrator.spec.axes import Given, items
 from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_under
 from risksweep_orchestrator.spec.expressions import Expression
+from risksweep_orchestrator.spec.tables import names_table, read_tables, table_keys
 from risksweep_orchestrator.store.schema import METRICS, RESERVED
 from risksweep_workers.settings import Count, Positive
 
@@ -60,9 +62,11 @@ class Spec:
     target: float | None  # an excess risk, for which the n needed is found
     verdict: dict[str, int] | None  # the operating point at which doublings are compared
     run_per_job: bool
+    notes: list[str]  # what was assumed or left out in reading a table
 
 
-def interpret(document: dict[str, Any], default_name: str) -> Spec:
+def interpret(document: dict[str, Any], default_name: str, folder: Path = Path()) -> Spec:
+    """A table's path starts from `folder`."""
     _section(document, "", (*SECTIONS, *TOP_LEVEL_SETTINGS))
     known = catalogue()
     grid = _section(document.get("grid"), "grid.")
@@ -73,10 +77,17 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
     shared = {
         key: Given(key, document[key]) for key in ("loss", *TOP_LEVEL_SETTINGS) if key in document
     }
-    for section in (_section(document.get("data"), "data.", catalogue_under("kind")), grid):
+    from_table, tables = names_table(document.get("data")), None
+    data = _section(
+        document.get("data"), "data.", table_keys() if from_table else catalogue_under("kind")
+    )
+    if from_table:
+        tables = read_tables(document, folder)
+        data = {key: given for key, given in data.items() if key.startswith("standardise")}
+    for section in (data, grid):
         shared = _merged(shared, section)
 
-    algorithms = []
+    algorithms, notes = [], tables.notes if tables else []
     for label, (where, body) in _section(document.get("algorithms"), "algorithms.").items():
         if not _is_label(label):
             raise SpecError("algorithms", f"{shown(label)} is no label; use one short line of text")
@@ -86,7 +97,14 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
         losses = _losses(settings.pop("loss")) if "loss" in settings else [{}]
         # An algorithm's own settings win over those of a loss that it inherits.
         kept = {key: given for key, given in own.items() if key not in ("loss", "seeds")}
-        algorithms.append(Algorithm(label, [settings | loss | kept for loss in losses], seeds))
+        variants = [settings | loss | kept for loss in losses]
+        if tables:
+            variants = [joined for variant in variants for joined in tables.joined(variant)]
+            if "n_test" in settings:
+                notes.append(
+                    f"{settings['n_test'].where} is ignored, as all held-out rows are used"
+                )
+        algorithms.append(Algorithm(label, variants, seeds))
     if not algorithms:
         raise SpecError(
             "algorithms", "name at least one, as in ols: {model: linear, solver: exact}"
@@ -99,7 +117,7 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
         raise SpecError(x.where, f"{shown(x.value)} is not a setting or an axis; {hint}")
     runs = _section(document.get("tracking"), "tracking.", ["runs"]).get("runs")
     return Spec(
-        document=document,
+        document=document | {"data": tables.section} if tables else document,
         name=_name(document.get("name") or default_name),
         algorithms=algorithms,
         own_axes=own_axes,
@@ -110,6 +128,7 @@ def interpret(document: dict[str, Any], default_name: str) -> Spec:
         target=float(str(TARGET.check(target.value, target.where))) if target else None,
         verdict=_operating_point(report["verdict"]) if "verdict" in report else None,
         run_per_job=runs is not None and RUNS.check(runs.value, runs.where) == "jobs",
+        notes=list(dict.fromkeys(notes)),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,17 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from risksweep_orchestrator.errors import InputError, SpecError, shown
+from risksweep_workers.settings import Attachment
 
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 16
 MAX_NODES = 100_000  # with every alias written out
 
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
+# From Python, these keys of `data` may hold rows. Those are kept as they are, and never copied.
+ROWS = ("frame", "x", "y", "dataset", "test_frame", "test_x", "test_y", "test_dataset")
+ROWS_OR_NAMES = (*ROWS, "group", "time")
+ATTACHED = "\0attached"  # marks an attachment's place while the rest is copied
 TAG = "tag:yaml.org,2002:"
 
 
@@ -33,9 +39,23 @@ def read_file(path: Path) -> Any:
 
 
 def plain(value: object) -> Any:
-    """Copy Python data as dicts, lists and scalars. Arrays, tuples and ranges become lists."""
+    """Copy Python data as dicts, lists and scalars. Arrays, tuples and ranges become lists.
+
+    Attachments stay, and the rows in a spec's `data` become attachments.
+    """
+    attachments: list[Attachment] = []
+    if isinstance(value, Mapping) and isinstance(data := value.get("data"), Mapping):
+        value = {**value, "data": {key: _held(key, item) for key, item in data.items()}}
+
+    def restore(mapping: dict[str, Any]) -> object:
+        return attachments[mapping[ATTACHED]] if attachments and ATTACHED in mapping else mapping
 
     def convert(item: Any) -> object:
+        if isinstance(item, Attachment):
+            attachments.append(item)
+            return {ATTACHED: len(attachments) - 1}
+        if isinstance(item, PathLike):
+            return fspath(item)
         if isinstance(item, range) and item[MAX_NODES:]:
             raise ValueError(f"{item} has over {MAX_NODES:,} values")
         if isinstance(item, range):
@@ -47,7 +67,7 @@ def plain(value: object) -> Any:
         raise TypeError(f"{shown(item)} is not a number, text, a list or a mapping")
 
     try:
-        return json.loads(json.dumps(value, default=convert))
+        return json.loads(json.dumps(value, default=convert), object_hook=restore)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(str(error)) from None
 
@@ -72,7 +92,16 @@ def override(document: dict[str, Any], path: str, value: object) -> None:
         rest, here = rest[len(key) + 1 :], here.setdefault(key, {})
         if not isinstance(here, dict):
             raise SpecError(f"--set {path}", f"{key} has no keys inside it; set {key} as a whole")
-    here[rest] = plain(value)
+    if path == "data":
+        here |= plain({path: value})
+    else:
+        here[rest] = plain(_held(rest, value) if path == f"data.{rest}" else value)
+
+
+def _held(key: str, value: object) -> object:
+    if key not in ROWS_OR_NAMES or isinstance(value, str | int | float | Attachment | None):
+        return value
+    return Attachment(f"<{type(value).__name__}>", "", value)
 
 
 def _parse(content: bytes | str) -> Any:

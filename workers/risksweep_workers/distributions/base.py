@@ -146,7 +146,7 @@ class Distribution(ABC):
 
     @property
     def knows_bayes(self) -> bool:
-        """If not, `pointwise` gives the loss itself, and `bayes_risk` a zero that is never shown."""
+        """If not, `pointwise` gives the loss itself, and `bayes_risk` a zero that is not shown."""
         return True
 
     @property

@@ -10,6 +10,7 @@ from risksweep_workers.cost import CALL, ELEMENT, Cost
 from risksweep_workers.distributions.base import Measure
 from risksweep_workers.losses import ZeroOne, over_outputs
 from risksweep_workers.models.base import PerJob, References, Thetas
+from risksweep_workers.risk.bounds import Bounds
 from risksweep_workers.risk.decomposition import (
     BestInClass,
     Metrics,
@@ -34,20 +35,27 @@ INFINITE_TERMS = {
 UNDEFINED = {"gap", "statistical", "margin", "risk_method", "best_beaten"}
 UNDEFINED |= {"risk_se", "estimation_se", "error_se", "target_distance_se"}
 UNDEFINED |= {"noise_mean", "noise_size", "noise_kurtosis"}
+# These have no value where the Bayes predictor is unknown.
+NEED_BAYES = {"bayes_risk", "bayes_se", "bayes_error", "excess", "approximation"}
+NEED_BAYES |= {"target_distance", "target_distance_se"}
 
 
-def assess(trial: Trial, cells: Sequence[Cell], fit: Fit, references: References | None) -> Metrics:
+def assess(
+    trial: Trial, cells: Sequence[Cell], fit: Fit, references: References | Bounds | None
+) -> Metrics:
     """Return the numeric columns, in float64, with NaN for null. `references` asks to decompose."""
     measures, classifies = _measures(cells[0]), bool(trial.data.n_classes)
     training = trial.train_risks(fit.theta, cells, trial.loss, *(m.score for m in measures))
     objective = training[trial.loss] + trial.penalty_term(fit.theta, cells)
     diverged, train_risk = fit.diverged(objective), training[trial.score]
     unbounded = torch.zeros_like(diverged) if fit.unbounded is None else fit.unbounded
-    objective = objective.masked_fill(unbounded, 0)
-    if not trial.score.scale_free:
-        train_risk = train_risk.masked_fill(unbounded, torch.inf if trial.score.quadratic else 0)
+    objective = objective.masked_fill(fit.separated(), 0)
+    if trial.score.quadratic:
+        train_risk = train_risk.masked_fill(unbounded, torch.inf)
+    elif not trial.score.scale_free:
+        train_risk = train_risk.masked_fill(fit.separated(), 0)
 
-    card, bayes = Scorecard(trial, measures), trial.population.bayes_risk(trial.score)
+    card, bayes = Scorecard(trial, measures), trial.tested.bayes_risk(trial.score)
     blank, infinite = torch.full_like(objective, torch.nan), unbounded_excess(trial, unbounded)
     known = [blank if measure.score.scale_free else infinite for measure in measures]
     own = card.add(fit.theta, cells, [values.masked_fill(diverged, torch.inf) for values in known])
@@ -86,11 +94,12 @@ def assess(trial: Trial, cells: Sequence[Cell], fit: Fit, references: References
         if classifies and trial.model.linear_in_theta:
             columns["margin"] = _least_margin(trial, fit.theta, cells) / norm
     if classifies:
-        bayes_error = trial.population.bayes_risk(ERROR.score)
+        bayes_error = trial.tested.bayes_risk(ERROR.score)
         columns["error"], _, columns["error_se"] = risks_at(measured[ERROR], own, bayes_error)
         columns["train_error"] = training[ERROR.score]
         columns["bayes_error"] = torch.full_like(risk, bayes_error.value)
-    return _blanked(columns, diverged)
+    columns = _blanked(columns, diverged)
+    return columns if cells[0].knows_bayes else columns | dict.fromkeys(NEED_BAYES, blank)
 
 
 def assessment_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
@@ -110,7 +119,7 @@ def assessment_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
 def _measures(cell: Cell) -> list[Measure]:
     """The excess risk first. Under the square loss it is also the distance to the target."""
     measures = [Measure(cell.score)]
-    if not cell.score.quadratic:
+    if not cell.score.quadratic and cell.knows_bayes:
         measures.append(Measure(cell.score, to_target=True))
     if cell.data.n_classes and ERROR not in measures:
         measures.append(ERROR)

@@ -20,6 +20,7 @@ from risksweep_workers.cost import Cost
 from risksweep_workers.distributions.base import Estimate
 from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import Best, PerJob, Reference, References
+from risksweep_workers.risk.bounds import Bounds
 from risksweep_workers.risk.scorecard import Measured, Places, Scorecard
 from risksweep_workers.solvers.exact import Exact
 from risksweep_workers.trial import Trial, widest
@@ -33,14 +34,24 @@ BEATEN_BY = 3
 class BestInClass:
     """Each job's θ̄, queued once per class."""
 
-    def __init__(self, card: Scorecard, cells: Sequence[Cell], references: References) -> None:
+    def __init__(
+        self, card: Scorecard, cells: Sequence[Cell], references: References | Bounds
+    ) -> None:
         trial = card.trial
         classes = positions(cell.model for cell in cells).values()
         firsts = [cells[jobs[0]] for jobs in classes]
+        which = _spread(list(classes), len(cells))
+        if isinstance(references, Bounds):
+            found = [references.places[cell.model] for cell in firsts]
+            self.places = card.add_losses(references.losses[:, found], firsts)[which]
+            self.method = references.method[:, found][:, which]
+            own = [references.train_risks[c.n][:, references.places[c.model]] for c in cells]
+            self.train_risk = torch.stack(own, dim=1)
+            return
+
         best = _find(trial, firsts, references)
         # A function's exact excess is a fact about the class, which sampling would only blur.
         known = best.excess if cells[0].closed_form or best.function else None
-        which = _spread(list(classes), len(cells))
         self.places = card.add(best.theta, firsts, [known], best.function)[which]
         self.method = best.method[:, which]
 
@@ -98,7 +109,7 @@ class Minimisers:
         fit = Exact().solve(trial, these)
         least, known = trial.objective(fit.theta, these), None
         if fit.unbounded is not None:
-            least = least.masked_fill(fit.unbounded, 0)
+            least = least.masked_fill(fit.separated(), 0)
             known = unbounded_excess(trial, fit.unbounded)
         if "converged" in fit.columns:
             least = least.masked_fill(fit.columns["converged"] == 0, torch.nan)
@@ -140,12 +151,15 @@ def lacking_minimiser(cells: Sequence[Cell]) -> list[int]:
 
 def decomposition_cost(cells: Sequence[Cell]) -> Cost:
     cell, minimised = widest(cells), [cells[job] for job in lacking_minimiser(cells)]
-    best = Cost() if cell.search else cell.model.best_cost(cell.shape, cell.data, cell.score)
+    elsewhere = cell.search or cell.data.finite or cell.score.opaque
+    best = Cost() if elsewhere else cell.model.best_cost(cell.shape, cell.data, cell.score)
     return best + (Exact().cost(minimised) if minimised else Cost())
 
 
 def _find(trial: Trial, cells: Sequence[Cell], references: References) -> Best:
     """θ̄ for each cell's class: from its search if it has one, else from the family."""
+    if trial.score.opaque or (trial.model.rule and not trial.data.knows_bayes):
+        return trial.family.unknown(len(cells))
     own = [job for job, cell in enumerate(cells) if not cell.search]
     found = trial.family.best([cells[job].model for job in own], trial.score) if own else None
     if found and len(own) == len(cells):

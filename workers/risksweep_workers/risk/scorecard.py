@@ -12,7 +12,7 @@ from risksweep_workers.distributions.base import Measure, Rows
 from risksweep_workers.grouping import positions
 from risksweep_workers.losses import Scores
 from risksweep_workers.models.base import PerJob, Thetas
-from risksweep_workers.risk.sampling import Mean, held_out_inputs
+from risksweep_workers.risk.sampling import Mean, held_out, new_mean
 from risksweep_workers.trial import Trial, prediction_seconds, widest
 
 Places = Annotated[Tensor, "job"]
@@ -38,6 +38,7 @@ class Scorecard:
         self.known: list[Annotated[Tensor, "measure seed job"]] = []
         self.cells: list[Cell] = []
         self.functions: dict[int, Function] = {}
+        self.given: list[tuple[Places, Annotated[Tensor, "seed job n_test"]]] = []
 
     def add(
         self,
@@ -59,6 +60,13 @@ class Scorecard:
         self.cells += cells
         self.functions |= dict.fromkeys(places, function) if function else {}
         return torch.arange(places.start, places.stop, device=theta.device)
+
+    def add_losses(
+        self, losses: Annotated[Tensor, "seed job n_test"], cells: Sequence[Cell]
+    ) -> Places:
+        """Queue predictors whose first measure is known at each test row."""
+        self.given.append((self.add(losses[..., :0], cells), losses))
+        return self.given[-1][0]
 
     def evaluate(self, jobs: Places, baselines: Places) -> dict[Measure, Measured]:
         """Measure all predictors. In the first measure, `jobs` are paired with their baselines."""
@@ -114,22 +122,25 @@ class Scorecard:
         predict = trial.family.predictor(theta[:, needed, :size])
         standing_in = positions(self.functions.get(place) for place in places)
         standing_in.pop(None, None)
-        pair = (wanted[0].cumsum(0) - 1)[baseline[wanted[0]]]
+        column = wanted[0].cumsum(0) - 1
+        pair = column[baseline[wanted[0]]]
         pairing = bool(
             (baseline != torch.arange(len(baseline), device=theta.device))[wanted[0]].any()
         )
 
         among = {row: some[needed] for row, some in enumerate(wanted) if some.any()}
         whole = {row for row, some in among.items() if some.all()}
-        means, paired = {row: Mean() for row in among}, Mean()
-        for x in held_out_inputs(trial, self.cells[0].n_test, len(places)):
-            scores, truth = predict(x), trial.population.truth(x)[:, None]
+        means, paired = {row: new_mean(trial) for row in among}, new_mean(trial)
+        for x, truth in held_out(trial, self.cells[0].n_test, len(places)):
+            scores = predict(x)
             for function, jobs in standing_in.items():
                 assert function
                 scores[:, jobs] = function(x)[:, None]
             for row, mean in means.items():
                 some = scores if row in whole else scores[:, among[row]]
-                values = trial.population.pointwise(self.measures[row], some, truth)
+                values = trial.tested.pointwise(self.measures[row], some, truth[:, None])
+                for given, losses in self.given if row == 0 else ():
+                    values[:, column[given]] = losses[..., mean.count : mean.count + x.shape[1]]
                 if row == 0 and pairing:
                     paired.add(values - values[:, pair])
                 mean.add(values)
@@ -140,7 +151,9 @@ def scorecard_cost(cells: Sequence[Cell], measures: Sequence[Measure]) -> Cost:
     cost = Cost(30 * CALL)
     for measure in measures:
         if exact := [cell for cell in cells if cell.exactly(measure)]:
-            cost += widest(exact).model.risk_cost(widest(exact).shape, len(exact))
+            cell = widest(exact)
+            cost += cell.model.risk_cost(cell.shape, len(exact))
+            cost += Cost(per_seed=len(exact) * cell.model.quadrature_cost(cell.data, measure))
     if sampled := [cell for cell in cells if not all(map(cell.exactly, measures))]:
         cell = widest(sampled)
         model, shape, passes = cell.model, cell.shape, 1 + len(measures)
@@ -148,4 +161,6 @@ def scorecard_cost(cells: Sequence[Cell], measures: Sequence[Measure]) -> Cost:
         row += passes * len(sampled) * prediction_seconds(cell)
         block = 32 * (shape.d + 2 * model.width(shape) + len(sampled) * (4 + 2 * model.units))
         cost += Cost(per_seed=cell.n_test * row, scratch=8 * block)
+        if cell.data.finite:  # sums by group, of which there may be as many as rows
+            cost += Cost(scratch=8 * (block + (passes + 2) * len(sampled) * cell.n_test))
     return cost

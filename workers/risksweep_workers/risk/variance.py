@@ -14,7 +14,7 @@ from risksweep_workers.cell import Cell
 from risksweep_workers.distributions.base import Measure
 from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import PerJob, Thetas
-from risksweep_workers.risk.sampling import Mean, held_out_inputs
+from risksweep_workers.risk.sampling import held_out, new_mean
 from risksweep_workers.trial import Trial
 
 
@@ -31,10 +31,13 @@ def bias_and_variance(
     variance = _in_closed_form(first, second, cells).masked_fill_(lost, torch.inf)
     se, sampled = torch.zeros_like(variance), variance.isnan()
     if (wanted := sampled.any(0)).any():
-        trial, mean = first.trial, Mean()
+        trial, mean = first.trial, new_mean(first.trial)
         one, other = (fit.trial.family.predictor(fit.theta[:, wanted]) for fit in (first, second))
-        for x in held_out_inputs(trial, cells[0].n_test, 2 * int(wanted.sum())):
-            mean.add(trial.score.value(one(x), other(x)) / 2)
+        sizes = cells[0].n_test, 2 * int(wanted.sum())
+        # Where preprocessing is fitted, each fit sees the test rows in its own way.
+        seen = held_out(second.trial, *sizes) if trial.data.adapts else None
+        for x, _ in held_out(trial, *sizes):
+            mean.add(trial.score.value(one(x), other(next(seen).x if seen else x)) / 2)
         variance[:, wanted] = mean.value.where(sampled[:, wanted], variance[:, wanted])
         se[:, wanted] = mean.se.where(sampled[:, wanted], 0)
     return {

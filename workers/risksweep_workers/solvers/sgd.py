@@ -31,6 +31,12 @@ class StochasticGradientDescent(Descent):
 
     fuses = frozenset({"n", "lam", "lr", "steps"})
 
+    def refusal(self, cell: "Cell") -> Refusal | None:
+        if self.gradient_noise and cell.data.finite:
+            reason = "needs the population's gradient, which is unknown for a table; remove it"
+            return Refusal("gradient_noise", reason)
+        return super().refusal(cell)
+
     def impossibility(self, cell: "Cell") -> Refusal | None:
         if self.batch > cell.n and not self.sampling.repeats_rows:
             return Refusal("batch", "sampling without replacement needs batch ≤ n")

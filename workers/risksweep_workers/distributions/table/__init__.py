@@ -1,0 +1,1 @@
+"""The user's own rows, in place of a known population: `kind: file`."""
