@@ -10,6 +10,7 @@ from risksweep_orchestrator.usercode.references import from_object
 from risksweep_workers.columns import Method, Status
 from risksweep_workers.predictor import Predictor
 from risksweep_workers.streams import Purpose, stream
+from risksweep_workers.trial import Trial
 
 DATA = {"n": 24, "d": 3, "link": "tanh", "noise": 0.1, "n_test": 200}
 X = np.random.default_rng(0).standard_normal((9, 3))
@@ -184,6 +185,28 @@ def test_init_scale_leaves_the_state_alone():
     first, scaled = (solve([job(normed, **still, init_scale=s)])[0][0, 0] for s in (None, 3))
     held = job(normed, **still).model.survey.untrained
     np.testing.assert_allclose(scaled, np.append(first[:held], 3 * first[held:]))
+
+
+def test_a_module_that_needs_float32_is_measured_in_it_and_refused_float64():
+    class Single(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.float())
+
+    steps = {"solver": "gd", "lr": 0.1, "steps": 5}
+    found, expected = (
+        run([job(make, **steps, dtype="float32")], decompose=False)
+        for make in (lambda d: Single(d, 1), lambda d: nn.Linear(d, 1))
+    )
+    assert_same_rows(found, expected, ["risk", "train_risk"], rtol=1e-5)
+    assert job(lambda d: Single(d, 1), **steps).refusal().key == "dtype"
+
+
+def test_a_stack_runs_the_module_once_a_step_on_the_jobs_device(monkeypatch):
+    cells = [job(normed, solver="gd", lr=lr, steps=5, inputs="uniform") for lr in (0.1, 0.2)]
+    trial, calls = Trial(cells, range(8), torch.device("meta")), []
+    monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: calls.append(x.device.type) or x.tanh())
+    assert cells[0].solver.solve(trial, cells).theta.is_meta
+    assert calls == ["meta"] * (1 + 5)  # the first is for the objective at the start
 
 
 def test_a_diverged_run_spares_its_neighbours():

@@ -104,6 +104,15 @@ def test_an_edit_reruns_exactly_the_jobs_that_it_affects(project):
         second.predictor(11)
 
 
+def test_a_file_in_a_package_keeps_its_key_when_the_folder_is_renamed():
+    aim = "import numpy\nfrom . import own\nW = numpy.random.rand()\nf = lambda x: W * x[:, own.J]"
+    write({"__init__.py": "", "own.py": "J = 0", "aim.py": aim}, "old")
+    first = sweep(small({"target": "old/aim.py:f"})).results
+    shutil.move("old", "new")
+    second = sweep(small({"target": "new/aim.py:f"})).results
+    assert_same_rows(first.drop(columns="target"), second.drop(columns="target"))
+
+
 CELL = """
 import dataclasses, enum, functools
 import numpy as np, torch
@@ -215,6 +224,18 @@ def test_a_factory_without_m_ignores_that_axis_and_an_installed_loss_works():
     document = small(model=lambda d, outputs: nn.Linear(d, outputs), m=[1, 2, 3])
     document["score"] = "torch:sub"
     assert len(sweep(document).results) == 3
+
+
+def test_a_module_and_a_loss_run_on_a_table():
+    def make(d, m, outputs):
+        return nn.Sequential(nn.Linear(d, m), nn.BatchNorm1d(m), nn.Linear(m, outputs))
+
+    x = np.random.default_rng(0).standard_normal((60, 3))
+    losses = ["square", lambda score, y: (score - y) ** 2 / 2]
+    document = small({"x": x, "y": x[:, 0]}, model=make, loss=losses, dtype="float64")
+    del document["grid"]["d"], document["n_test"]
+    results = sweep(document).results.set_index("loss")
+    np.testing.assert_allclose(results.loc["<lambda>", "risk"], results.loc["square", "risk"])
 
 
 def test_an_error_at_run_time_fails_only_its_jobs():

@@ -1,6 +1,6 @@
 """A Python file and the user's modules that it imports, as source text that can run anywhere.
 
-They run inside a package of their own, whose name holds their digest, and only their own import
+They run inside a package of their own, whose name is a hash of them, and only their own import
 statements lead there. So a `random.py` beside the user's file shadows nothing for anyone else, and
 an edited file is a new package, with nothing stale in it.
 """
@@ -41,15 +41,19 @@ class Bundle:
 
     @cached_property
     def package(self) -> str:
-        digest = hashlib.blake2b(digest_size=16)
-        for name, source in sorted(self.sources.items()):
-            text = source.text.replace(b"\r\n", b"\n")
-            digest.update(repr((name, source.is_package, text)).encode())
-        return f"_risksweep_{digest.hexdigest()}"
+        return f"_risksweep_{_hashed(sorted(self.sources.items()))}"
 
     @property
     def digest(self) -> str:
-        return f"{self.package}.{self.module}:{self.attribute}"
+        """Without paths, or the name of the package's own folder, so that it may be moved."""
+        top = self.module.partition(".")[0]
+
+        def within(name: str) -> str:
+            inside = self.sources[top].is_package and name.partition(".")[0] == top
+            return name.removeprefix(top) if inside else name
+
+        texts = [(within(name), s.text.replace(b"\r\n", b"\n")) for name, s in self.sources.items()]
+        return _hashed((sorted(texts), within(self.module), self.attribute))
 
     def place(self, filename: str) -> str | None:
         ours = any(source.path == filename for source in self.sources.values())
@@ -78,13 +82,14 @@ class Bundle:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        if not (source := self.sources.get(inner := module.__name__.partition(".")[2])):
+        if not (source := self.sources.get(module.__name__.partition(".")[2])):
             return
         own = vars(builtins) | {"__import__": self._import}
         vars(module).update(__file__=source.path, __builtins__=own)
         compiled = compile(source.text, source.path, "exec", dont_inherit=True)
         # Numbers that it draws as it loads must be the same in every process.
-        with seeded(np.random.default_rng(list(inner.encode()))), torch.inference_mode(False):
+        generator = np.random.default_rng(list(Path(source.path).stem.encode()))
+        with seeded(generator), torch.inference_mode(False):
             exec(compiled, vars(module))
 
     def _import(
@@ -103,6 +108,10 @@ class Bundle:
         if not level and not is_library(module):
             raise ImportError(f"{top} can neither be hashed nor sent; put it beside this file")
         return module
+
+
+def _hashed(content: object) -> str:
+    return hashlib.blake2b(ascii(content).encode(), digest_size=16).hexdigest()
 
 
 def from_file(path: Path, attribute: str) -> Bundle:
