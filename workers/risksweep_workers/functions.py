@@ -83,6 +83,8 @@ class Relu(GaussianActivation):
 
 
 class Erf(GaussianActivation):
+    """erf(z)."""
+
     parity = "odd"
 
     def __call__(self, z: Tensor) -> Tensor:
@@ -102,6 +104,8 @@ class Erf(GaussianActivation):
 
 
 class Tanh(Activation):
+    """tanh(z)."""
+
     parity = "odd"
 
     def __call__(self, z: Tensor) -> Tensor:
@@ -122,6 +126,8 @@ class Sigmoid(Activation):
 
 
 class Identity(Activation):
+    """z."""
+
     parity = "odd"
 
     def __call__(self, z: Tensor) -> Tensor:
@@ -139,6 +145,8 @@ class One(Link):
 
 
 class Sin(Link):
+    """sin(z)."""
+
     parity, zeros = "odd", tuple(k * math.pi for k in range(-3, 4))
 
     def __call__(self, z: Tensor) -> Tensor:

@@ -72,11 +72,14 @@ class Setting:
             checked = self.adapter.validate_python(value)
         except ValidationError:
             raise SpecError(
-                where, f"must be {self._wanted()}, not {shown(value)}{context}"
+                where, f"must be {self.wanted()}, not {shown(value)}{context}"
             ) from None
         return checked + 0.0 if isinstance(checked, float) else checked  # −0.0 becomes 0.0
 
-    def _wanted(self) -> str:
+    def wanted(self) -> str:
+        """What a value must be, in words."""
+        if self.kind is str:
+            return " or ".join(self.schema.get("enum", ["text"]))
         words = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
         words["exclusiveMaximum"] = "below"
         bounds = [f"{text} {self.schema[k]:g}" for k, text in words.items() if k in self.schema]

@@ -22,7 +22,9 @@ from risksweep_workers.streams import Streams
 
 @dataclass(frozen=True, kw_only=True)
 class Mixture(Distribution):
-    """The means are the vertices of a regular simplex of radius `separation`, the first along w.
+    """Equally likely classes, each with inputs N(its mean, I).
+
+    The means are the vertices of a regular simplex of radius `separation`, the first along w.
 
     For two classes they are ±separation·w. With chance `flip` a label moves to one of the other
     classes, in test rows too if `flip_test`.

@@ -48,6 +48,8 @@ class Sign:
 
 @dataclass(frozen=True, kw_only=True)
 class Teacher(Distribution):
+    """y = f⋆(x) + noise·Z, or the sign of that."""
+
     inputs: Annotated[Inputs, OneOf(INPUTS, "gaussian")]
     target: Annotated[Target, OneOf(TARGETS, "linear")]
     noise: NonNegative = 0.0

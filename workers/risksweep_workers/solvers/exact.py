@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Exact(Solver):
+    """The minimiser of a convex objective, or the rule of a local model."""
+
     fuses = frozenset({"n", "m", "lam"})
     minimises, dtype = True, "float64"
 

@@ -99,7 +99,10 @@ OBJECTIVES: dict[str, type[EmpiricalRisk]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Flow(Iterative):
-    """In closed form if the objective is quadratic. Only other flows use the last two settings."""
+    """dθ/dt = −∇F(θ), up to `time`.
+
+    In closed form if the objective is quadratic. Only other flows use the last two settings.
+    """
 
     time: NonNegative
     objective: Annotated[EmpiricalRisk, OneOf(OBJECTIVES, "empirical")]

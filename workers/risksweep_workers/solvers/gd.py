@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class GradientDescent(Descent):
+    """θ ← θ − lr·∇F(θ), on all n rows."""
+
     steps: Steps
 
     fuses = frozenset({"lam", "lr", "steps"})

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class LBFGS(SecondOrder):
+    """Limited-memory BFGS, with a line search."""
+
     history: Annotated[int, Ge(1), Le(1000)] = 10  # how many steps it remembers
 
     most_steps = 5000

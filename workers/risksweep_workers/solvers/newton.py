@@ -26,6 +26,8 @@ RELAX = 3  # a full step divides the damping by this
 
 @dataclass(frozen=True, kw_only=True)
 class Newton(SecondOrder):
+    """Damped Newton steps; Gauss–Newton for a model that is not linear in θ."""
+
     most_steps = 500
 
     def directions(self, objective: Objective, root_rates: Tensor, cell: "Cell") -> Directions:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class StochasticGradientDescent(Descent):
+    """θ ← θ − lr·∇F(θ), with the loss averaged over a batch of rows."""
+
     batch: Count = 1
     sampling: Annotated[Sampling, OneOf(SAMPLINGS, "replacement")]
     gradient_noise: bool = False

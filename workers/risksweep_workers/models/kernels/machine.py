@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class KernelMachine(Model):
+    """f(x) = Σ αᵢ k(xᵢ, x) over the training rows, penalised by its RKHS norm."""
+
     kernel: Annotated[Kernel, OneOf(KERNELS, "gaussian")]
     intercept: IfOffCentre
 

@@ -155,7 +155,10 @@ class Network(Model):
 
 
 class TwoLayer(Network):
-    """f(x) = c + Σ aⱼ σ(⟨wⱼ,x⟩ + bⱼ), stored as θ = (c, a, b, wᵀ)."""
+    """f(x) = c + Σ aⱼ σ(⟨wⱼ,x⟩ + bⱼ), with m units.
+
+    It is stored as θ = (c, a, b, wᵀ).
+    """
 
     @property
     def hidden_layers(self) -> int:

@@ -71,7 +71,7 @@ class Ntk(Parametrisation):
 
 
 class MeanField(Ntk):
-    """The same, with 1/m on the outer weights and m times the rate.
+    """As `ntk`, but with 1/m on the outer weights and m times the rate.
 
     Under gradient descent every layer's units then move by amounts that do not depend on m (μP).
     """
