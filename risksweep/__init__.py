@@ -5,7 +5,8 @@
 """
 
 from risksweep.api import load, run
+from risksweep.diagnosis import diagnose
 from risksweep.sweep import Sweep
 from risksweep_orchestrator.errors import InputError
 
-__all__ = ["InputError", "Sweep", "load", "run"]
+__all__ = ["InputError", "Sweep", "diagnose", "load", "run"]

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from risksweep import api
+from risksweep import api, diagnosis
 from risksweep import studies as built_in
 from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
 from risksweep_orchestrator.options import Device, Executor
@@ -158,6 +158,9 @@ def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
         typer.echo(known[name].read_bytes(), nl=False)
     else:
         raise InputError(f"there is no study {name!r}; {suggestion(name, known)}")
+
+
+app.command("diagnose")(diagnosis.command)
 
 
 def main() -> None:

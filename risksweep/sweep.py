@@ -57,6 +57,11 @@ class Sweep:
         """What the sweep found, most telling first, as in findings.json."""
         return [finding.to_json() for finding in self._tables.findings]
 
+    @property
+    def verdict(self) -> dict[str, Any] | None:
+        """The first finding of kind `verdict`, which `diagnose` and `report.verdict` ask for."""
+        return next((f.to_json() for f in self._tables.findings if f.kind == "verdict"), None)
+
     def plot(
         self,
         x: str | None = None,

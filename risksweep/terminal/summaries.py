@@ -59,6 +59,9 @@ def show_counts(console: Console, snapshot: Snapshot) -> None:
 
 def show_results(console: Console, tables: Tables) -> None:
     """Show where each curve's median risk is lowest, and what the error is made of there."""
+    verdicts = [finding for finding in tables.findings if finding.kind == "verdict"]
+    for sentence in headlines(verdicts, MOST_CURVES):
+        console.print(sentence, style="bold")
     points = lowest_points(curves_of(tables.manifest, tables.curves))
     header, rows = summary_rows(points, MOST_CURVES)
     _print_table(console, header, rows)
@@ -67,7 +70,7 @@ def show_results(console: Console, tables: Tables) -> None:
     )
     console.print(f"Medians over seeds, at each curve's lowest risk.{shown}", style="dim")
 
-    for sentence in headlines(tables.findings, MOST_HEADLINES):
+    for sentence in headlines(tables.findings[len(verdicts) :], MOST_HEADLINES):
         console.print(f"• {sentence}")
 
     counts = {name: int(np.sum(tables.curves[name])) for name in ("seeds", "diverged", "failed")}

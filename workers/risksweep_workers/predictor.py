@@ -30,7 +30,7 @@ class Predictor:
             cells = choose([cell], [seed], device).cells
             self._trial = Trial(cells, [seed], device)
             self._predict = self._trial.family.predictor(fit(self._trial, cells).theta)
-        self.x, self.y = self._trial.x[0].numpy(), _by_row(self._trial.y[0])
+        self.x, self.y = self._trial.x[0].numpy(), self._unscaled(_by_row(self._trial.y[0]))
         if split := self._trial.split:
             self.x = split.records.values[split.training[0]]
 
@@ -53,13 +53,19 @@ class Predictor:
         width = max(trial.lifted.shape[-1], trial.model.units)
         with torch.inference_mode():
             scores = [self._predict(rows[:, some])[0, 0] for some in blocks(rows.shape[1], width)]
-        return _by_row(torch.cat(scores, dim=-1))
+        return self._unscaled(_by_row(torch.cat(scores, dim=-1)))
 
     def bayes(self, x: ArrayLike) -> Array:
         """The Bayes predictor for the training loss."""
         if self._trial.loss.opaque:
             raise ValueError("the Bayes predictor under a loss of your own is unknown")
         return _by_row(self._trial.population.bayes(self._trial.loss, self._rows(x))[0])
+
+    def _unscaled(self, scores: Array) -> Array:
+        """In the table's own units, where its target was standardised."""
+        if not (self._trial.split and (units := self._trial.split.label_units)):
+            return scores
+        return scores * float(units[1].item()) + float(units[0].item())
 
     def _rows(self, x: ArrayLike) -> Tensor:
         split = self._trial.split

@@ -47,7 +47,8 @@ def measured(before: Floats, after: Floats, test_error: float, splits: Splits) -
     of_test_rows = 2 * abs(1 - ratio) * (ratio * test_error) ** 2
     weight = 1 / len(before) + splits.overlap
     if splits.same_test_rows:
-        se = math.sqrt(weight * spread + of_test_rows)
+        # The training rows never change either, and add an error of the same form.
+        se = math.sqrt(weight * spread + (1 + splits.overlap) * of_test_rows)
     else:
         se = math.sqrt(weight * max(spread, of_test_rows))
     half = se * float(critical(np.array([len(before) - 1]), 1 - CONFIDENCE)[0])

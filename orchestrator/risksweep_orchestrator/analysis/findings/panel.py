@@ -30,6 +30,7 @@ PROBLEM = frozenset(
         "test_fraction",
         "test_path",
         "standardise",
+        "standardise_target",
     }
 )
 

@@ -58,7 +58,10 @@ def verdicts(panels: list[Panel], manifest: Manifest) -> Iterator[Finding]:
 
 
 def advise(gains: Gains) -> str:
-    """Name the largest gain if it is surely positive, matters, and is surely near the best."""
+    """Name the largest gain if it is surely positive, matters, and stands clear of the others.
+
+    Two gains stand clear if neither interval passes the other's estimate by a share that matters.
+    """
     known = {key: gain for key, gain in gains.items() if gain}
     if len(known) < len(gains):
         return "unresolved"
@@ -66,10 +69,7 @@ def advise(gains: Gains) -> str:
         return "at_limit"
     key = max(known, key=lambda key: known[key].value)
     best = known.pop(key)
-    leads = (
-        best.value - other.value - math.hypot(best.value - best.low, other.high - other.value)
-        for other in known.values()
-    )
+    leads = (min(best.low - other.value, best.value - other.high) for other in known.values())
     sure = best.low > 0 and best.value >= NEGLIGIBLE and all(lead > -NEGLIGIBLE for lead in leads)
     return ADVICE[key] if sure else "unresolved"
 
@@ -79,11 +79,11 @@ def _at(panel: Panel, point: Point) -> Flags:
 
 
 def _splits(panel: Panel, cell: int, manifest: Manifest) -> Splits:
-    rows, training = (float(panel.column(key)[cell]) for key in ("n_rows", "n_train"))
-    if math.isnan(rows):
+    test, training, share = (panel.column(k)[cell] for k in ("n_test", "n_train", "test_fraction"))
+    if math.isnan(training):
         return Splits()
-    data = manifest.spec["data"]
-    return Splits(rows / training - 1, any(data.get(k) is not None for k in ("time", "test_path")))
+    in_order = manifest.spec["data"].get("time") is not None
+    return Splits(float(test / training), same_test_rows=in_order or math.isnan(share))
 
 
 def _gains(
@@ -135,7 +135,8 @@ def _sentence(advice: str, gains: Gains, point: Point, forecasts: bool) -> str:
 
 def _conclusion(advice: str, gains: dict[str, Gain]) -> str:
     if advice == "at_limit":
-        return f"This model is at its limit, with every gain under {NEGLIGIBLE:.0%}"
+        model = "This model" if "m" in gains else "This model, whose size is not varied,"
+        return f"{model} is at its limit, with every gain under {NEGLIGIBLE:.0%}"
     for key in gains:
         if advice == ADVICE[key]:
             return f"{REMEDIES[key].capitalize()} would help most"

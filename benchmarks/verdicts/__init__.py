@@ -1,0 +1,1 @@
+"""How often `diagnose` is right: python -m benchmarks.verdicts."""
