@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from risksweep import api, diagnosis
+from risksweep import api
 from risksweep import studies as built_in
+from risksweep.terminal.diagnose import diagnose
 from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
 from risksweep_orchestrator.options import Device, Executor
 
@@ -160,7 +161,7 @@ def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
         raise InputError(f"there is no study {name!r}; {suggestion(name, known)}")
 
 
-app.command("diagnose")(diagnosis.command)
+app.command()(diagnose)
 
 
 def main() -> None:

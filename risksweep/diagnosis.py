@@ -1,10 +1,8 @@
-"""More data, a larger model, or longer training? From Python, and from the command line."""
+"""More data, a larger model, or longer training?"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-import typer
+from typing import TYPE_CHECKING, Any, Literal
 
 from risksweep import api
 from risksweep.sweep import Sweep
@@ -53,7 +51,8 @@ def diagnose(
     if m is not None and width not in (None, m):
         raise InputError("m and width are one setting; give one of them")
     columns = {"target": target, "task": task, "drop": drop, "group": group, "time": time}
-    saved = _spec(X, y, columns, model, (rows, width if m is None else m, steps), set, out, quiet)
+    sizes = rows, width if m is None else m, steps
+    saved = saved_spec(X, y, columns, model, sizes, set, out, quiet)
     sweep = api.run(
         saved.source,
         out=saved.folder,
@@ -68,47 +67,7 @@ def diagnose(
     return sweep
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
-def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet, xlsx or NPZ.")],
-    target: Annotated[str | None, _option("COLUMN", "The column to predict.")] = None,
-    model: Annotated[str, typer.Option(metavar="NAME", help="Built in, or file.py:name.")] = MODEL,
-    m: Annotated[int | None, _option("N", "Its size.  [default: 32]", "--m", "--width")] = None,
-    steps: Annotated[int | None, _option("N", "Its steps of Adam.  [default: 1000]")] = None,
-    rows: Annotated[int | None, _option("N", "Its training rows.  [default: all]")] = None,
-    task: Annotated[Task | None, typer.Option(help="Where the target could be either.")] = None,
-    drop: Annotated[list[str] | None, _option("COLUMN", "Leave it out; may be repeated.")] = None,
-    group: Annotated[str | None, _option("COLUMN", "Keep its groups whole in a split.")] = None,
-    time: Annotated[str | None, _option("COLUMN", "Test on the latest rows.")] = None,
-    overrides: Annotated[
-        list[str] | None, _option("KEY=VALUE", "Override a key, as in grid.seeds=20.", "--set")
-    ] = None,
-    out: Annotated[Path | None, _option("DIR", "[default: runs/diagnose-<file>-<target>]")] = None,
-    executor: Annotated[Executor, typer.Option(help="As for run.")] = "auto",
-    device: Annotated[Device, typer.Option(help="As for run.")] = "auto",
-    tracking_uri: Annotated[str | None, _option("URI", "As for run.")] = None,
-    no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
-) -> None:
-    """Say whether more data, a larger model or longer training would help most."""
-    from risksweep.cli import run
-
-    columns = {"target": target, "task": task, "drop": drop or None, "group": group, "time": time}
-    saved = _spec(file, None, columns, model, (rows, m, steps), overrides or [], out, quiet=False)
-    assert isinstance(saved.source, Path)
-    run(
-        saved.source,
-        out=saved.folder,
-        executor=executor,
-        device=device,
-        tracking_uri=tracking_uri,
-        no_tracking=no_tracking,
-    )
-
-
-def _spec(
+def saved_spec(
     x: Any,
     y: Any,
     columns: dict[str, Any],
@@ -118,6 +77,7 @@ def _spec(
     out: api.Location | None,
     quiet: bool,
 ) -> "Saved":
+    """Draft the spec, and write it in its folder. `sizes` are the rows, m and the steps."""
     from risksweep.terminal.watcher import plain_console
     from risksweep_orchestrator.diagnosis.draft import Question, draft
     from risksweep_orchestrator.diagnosis.rows import data_section, name_for

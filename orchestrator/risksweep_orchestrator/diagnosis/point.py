@@ -10,8 +10,8 @@ def checked_point(grid: Grid) -> dict[str, int] | None:
         return None
     sizes: dict[str, set[tuple[object, ...]]] = {}
     for row in grid.rows:
-        found = tuple(map(row.point.cell.settings.get, point))
-        sizes.setdefault(row.algorithm.label, set()).add(found)
+        values = tuple(map(row.point.cell.settings.get, point))
+        sizes.setdefault(row.algorithm.label, set()).add(values)
 
     n = point["n"]
     doubled = [point | {key: 2 * value} for key, value in point.items() if key != "n"]

@@ -31,7 +31,7 @@ def verdicts(panels: list[Panel], manifest: Manifest) -> Iterator[Finding]:
     """One for each cell at the spec's operating point."""
     if not (point := manifest.verdict):
         return
-    places = [(panel, cell) for panel in panels for cell in np.flatnonzero(_at(panel, point))]
+    places = [(panel, int(cell)) for panel in panels for cell in np.flatnonzero(_at(panel, point))]
     for panel, cell in places:
         moving = {panel.axis_of(key) for key in point}
         others = [key for key in panel.axes if key not in moving]
