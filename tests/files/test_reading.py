@@ -119,6 +119,14 @@ def column(*cells, delimiter=","):
         ("size;price\n1.234;0,5\n2.500;1,5\n700;2,5", {}, [1234, 2500, 700]),
         (column("1.234,5", "−2", "-"), {}, [1234.5, -2, np.nan]),
         (column("1", "-999", "lost"), {"missing": [-999, "lost"]}, [1, np.nan, np.nan]),
+        (column("(1.5)", "2-", "#DIV/0!"), {}, [-1.5, -2, np.nan]),
+        (",size,y\n0,5,n\n1,6,y\n2,7,y", {"target": "y"}, [5, 6, 7]),
+        ("5,0.5\n6,1.5\n7,2.5", {"target": 2, "header": False}, [5, 6, 7]),
+        (
+            "size,цена\n5,.5\n6,.1\n7,.2".encode("cp1251"),
+            {"target": "цена", "encoding": "cp1251"},
+            [5, 6, 7],
+        ),
         (column("b", "B ", "a"), {}, [1, 1, 0]),
         (column("10", "9", "9"), {"categorical": "size"}, [1, 0, 0]),
     ],
@@ -155,6 +163,7 @@ def test_cells_are_read_as_they_were_meant(content, options, expected):
         (CLEAN, {"name": "damaged.parquet"}, "not a sound .parquet file"),
         (CLEAN, {"name": "damaged.csv.gz"}, "not a sound .gz file"),
         ("area,price\n", {}, "no rows below its header"),
+        (CLEAN.replace("York", "Yo\0rk"), {}, "holds NUL bytes"),
         ("", {}, "is empty"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -171,6 +180,11 @@ def test_what_is_left_out_is_counted_aloud():
     assert (data.n_rows, data.d) == (58, 5)
     assert "houses.csv: 2 rows with no 'price' left out (data rows 5, 10)" in found.notes
     assert any("'town' (3)" in note for note in found.notes)
+    assert any(
+        "'id' counts the rows" in n for n in grid(saved(TABLE.to_csv(index_label="id"))).notes
+    )
+    unclosed = 'price,town\n1.5,a\n2.5,b\n3.5,"c\n4.5,d"\n5.5,e\n'
+    assert "houses.csv: 1 line inside quotes read as part of a cell" in grid(saved(unclosed)).notes
 
 
 def test_size_limits_hold_before_a_file_is_unpacked(monkeypatch):

@@ -20,7 +20,6 @@ LARGEST = 1e100
 class Category(NamedTuple):
     codes: Integers  # places in `levels`
     levels: tuple[str, ...]  # sorted, with "" for a missing cell
-    merged: bool  # true if some spellings were taken for one
 
 
 class Columns:
@@ -79,7 +78,9 @@ class Columns:
         places = {key: place for place, key in enumerate(sorted(names, key=_natural))}
         rows = pc.index_in(text, distinct).to_numpy(zero_copy_only=False)
         codes = np.array([places[key] for key in keys], dtype=np.int64)[rows]
-        return Category(codes, tuple(names[key] for key in places), len(names) < len(spellings))
+        if len(names) < len(spellings):
+            self.sheet.notes.append(f"values of {shown(name)} that differ only in case are merged")
+        return Category(codes, tuple(names[key] for key in places))
 
     def times(self, name: str) -> Integers:
         """Each row's rank in time."""

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from risksweep_orchestrator.datasets.options import Options
@@ -21,6 +22,11 @@ SNIFFED, FEWEST_LINES = 16_000, 8  # characters that the delimiter is found from
 
 def read_delimited(name: str, content: bytes, options: Options) -> Sheet:
     text = _decoded(content, options)
+    if b"\0" in text:
+        problem = "holds NUL bytes, so it is damaged or not UTF-8 text"
+        raise InputError(
+            f"{problem}; save it again as CSV, or set encoding, as encoding: utf_16_le"
+        )
     lines = list(islice(io.TextIOWrapper(io.BytesIO(text), "utf-8", newline=""), 2 * HEAD))
     delimiter = options.delimiter or _delimiter(lines)
     if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
@@ -49,6 +55,9 @@ def read_delimited(name: str, content: bytes, options: Options) -> Sheet:
     sheet.commas = delimiter == ";"
     if skipped := sum(bool("".join(row).strip()) for row in head[:place]):
         sheet.notes.append(f"{counted(skipped, 'line')} above the header skipped")
+    # A quote that is never closed would swallow rows in this way.
+    if b'"' in text and (breaks := sum(pc.sum(pc.count_substring(c, "\n")).as_py() for c in cells)):
+        sheet.notes.append(f"{counted(breaks, 'line')} inside quotes read as part of a cell")
     return sheet
 
 

@@ -46,7 +46,7 @@ def encoded(fields: Sequence[Field], columns: Columns) -> Floats:
         if field.levels is None:
             blocks.append(columns.numbers(name))
         else:
-            codes, levels, _ = columns.category(name)
+            codes, levels = columns.category(name)
             blocks.append(places_in(field.levels, levels)[codes, None])
         if blocks[-1].shape[1] != field.width:
             sizes = f"{blocks[-1].shape[1]:,} values a row, and not {field.width:,} as in training"

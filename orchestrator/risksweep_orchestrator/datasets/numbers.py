@@ -15,12 +15,14 @@ from risksweep_orchestrator.errors import shown
 
 # Compared in lower case. The second kind is missing only among numbers: "none" may be a category.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
-NO_NUMBER = ("none", "nil", "n.a.", "-", "--", "–", "—", ".", "..")
+NO_NUMBER: tuple[str, ...] = ("none", "nil", "n.a.", "-", "--", "–", "—", ".", "..")
+NO_NUMBER += ("#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
 UNITS = "$€£¥₹%"
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’"
 # A number with something else about it, such as <5, 12 kg or (300).
 NUMBER_LIKE = (
-    rf"^[<>≤≥~(]?=?\s*[-+−]?[{UNITS}]?[-+−]?[\d.,{SPACES}]*\d([eE][-+]?\d+)?\.?[^\d]{{0,5}}$"
+    rf"^[<>≤≥~(\x22]?=?\s*[-+−]?[{UNITS}]?[-+−]?"
+    rf"[\pN.,．{SPACES}]*\pN([eE][-+]?\d+)?\.?[^\d]{{0,5}}$"
 )
 OTHER = {".": ",", ",": "."}
 
@@ -118,12 +120,14 @@ def _floats(text: Any) -> NDArray[np.float64]:
 
 
 def _tidied(text: Any) -> Any:
-    """Without a unit that every cell has, and with plain minus signs."""
+    """Without a unit that every cell has, and with −5, (5) and 5- as -5."""
     first = next(iter(text[:1000].drop_null().to_pylist() or text.drop_null()[:1].to_pylist()), "")
     for unit in {*first} & {*UNITS}:
         if pc.all(pc.match_substring(text, unit)).as_py():
             text = pc.replace_substring_regex(text, f"[{SPACES}]?{re.escape(unit)}[{SPACES}]?", "")
-    return pc.replace_substring(text, "−", "-")
+    if pc.any(pc.match_substring_regex(text, "[−)]|-$")).as_py():
+        text = pc.replace_substring_regex(text, r"^(?:−(.*)|\((.*)\)|(.*)-)$", r"-\1\2\3")
+    return text
 
 
 def _suits(text: Any, mark: str) -> NDArray[np.bool_]:

@@ -110,8 +110,10 @@ def _leave_unlabelled(sheet: Sheet, target: str, labels: Floats) -> bool:
 def _input(columns: Columns, name: str) -> tuple[Field, Floats]:
     if not columns.is_category(name):
         values = columns.numbers(name)
+        if values.shape[1] == 1 and len(values) > FEW_LEVELS and (np.diff(values[:, 0]) == 1).all():
+            columns.sheet.notes.append(f"the input {shown(name)} counts the rows; drop it if an ID")
         return Field(name, values.shape[1]), values
-    codes, levels, merged = columns.category(name)
+    codes, levels = columns.category(name)
     unique = len(levels) > max(FEW_LEVELS, len(codes) / 2) and not columns.is_declared(name)
     if unique or len(levels) > MAX_LEVELS:
         limit = "as an identifier does" if unique else f"and a category may have {MAX_LEVELS}"
@@ -119,8 +121,6 @@ def _input(columns: Columns, name: str) -> tuple[Field, Floats]:
             f"column {shown(name)} has {len(levels):,} different values in {len(codes):,} rows, "
             f"such as {shown(levels[0])}, {limit}; add drop: [{name!r}], or use it as group or time"
         )
-    if merged:
-        columns.sheet.notes.append(f"values of {shown(name)} that differ only in case are merged")
     return Field(name, 1, levels, columns.is_declared(name)), codes[:, None].astype(np.float64)
 
 

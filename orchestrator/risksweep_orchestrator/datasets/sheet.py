@@ -97,6 +97,8 @@ def header_row(head: Sequence[Sequence[str]], options: Options) -> int:
         raise InputError("is empty; it needs a header, and a row for each example")
     if not options.header:
         return next(place for place, count in enumerate(counts) if count)
+    # A header may leave a row index unnamed, and a row below it may hold the target's name too.
+    counts = [k + (k > 1 and not row[0].strip()) for k, row in zip(counts, head, strict=True)]
     naming = [i for i, row in enumerate(head) if fold(options.target or "") in map(fold, row)]
     return max((options.target and naming) or range(len(head)), key=counts.__getitem__)
 

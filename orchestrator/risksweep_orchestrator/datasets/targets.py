@@ -21,7 +21,7 @@ class Target(NamedTuple):
 
 def read_target(columns: Columns, name: str, task: str | None) -> Target:
     if columns.is_category(name) and task != "regression":
-        codes, levels, _ = columns.category(name)
+        codes, levels = columns.category(name)
         present = np.array([level != "" for level in levels])
         labels = np.where(present, present.cumsum() - 1, np.nan)[codes]
         return _checked(name, Target(labels, tuple(filter(None, levels))))
@@ -45,7 +45,7 @@ def later_labels(columns: Columns, name: str, classes: tuple[str, ...]) -> Float
         return read_target(columns, name, "regression").labels
     if not columns.is_category(name):
         columns.sheet.columns[name] = columns.numbers(name)
-    codes, levels, _ = columns.category(name)
+    codes, levels = columns.category(name)
     places = places_in(classes, levels)
     if new := [level for level, p in zip(levels, places, strict=True) if level and p < 0]:
         raise InputError(f"has classes that no training row has: {listed(new, form=shown)}")

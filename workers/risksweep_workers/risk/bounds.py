@@ -21,7 +21,7 @@ from risksweep_workers.losses import CrossEntropy, Loss, Square
 from risksweep_workers.models.base import Model
 from risksweep_workers.penalties import L2
 from risksweep_workers.risk.sampling import held_out
-from risksweep_workers.settings import build
+from risksweep_workers.settings import Value, build
 from risksweep_workers.solvers.adam import Adam
 from risksweep_workers.solvers.exact import Exact
 from risksweep_workers.solvers.sampling import Replacement
@@ -108,16 +108,16 @@ def _member(cell: Cell) -> Cell | None:
     """The job whose fit bounds this cell's class, if one is affordable."""
     model, score, n = cell.model, cell.score, cell.settings["n_train"]
     assert isinstance(n, int)
-    loss = score if isinstance(score, Loss) else CrossEntropy()
-    member = replace(cell, n=n, loss=loss, penalty=L2(), lam=0.0, dtype=model.dtype)  # type: ignore[arg-type]
     if model.rule or score.opaque:
         return None
+    loss = score if isinstance(score, Loss) else CrossEntropy()
+    member = replace(cell, n=n, loss=loss, penalty=L2(), lam=0.0, bias_variance=False)
     if not model.linear_in_theta:
         if BATCH * member.size > MOST_STEPPED:
             return None
         sampling, schedule = Replacement(0), Constant()
         adam = Adam(batch=BATCH, sampling=sampling, schedule=schedule)
-        return _tuning(replace(member, solver=adam), lr=RATES, steps=STEPS)
+        return _tuning(replace(member, solver=adam), dtype=model.dtype, lr=RATES, steps=STEPS)
 
     width = model.width(member.shape)
     if not loss.quadratic and _products(n * member.shape.outputs, member.size) > MOST_ITERATED:
@@ -127,16 +127,16 @@ def _member(cell: Cell) -> Cell | None:
     if _products(n, width) > MOST_DIRECT:
         return None
     ridges = tuple(ridge * model.gain**2 for ridge in RIDGES)
-    return _tuning(replace(member, solver=Exact(), dtype="float64"), lam=ridges)
+    return _tuning(replace(member, solver=Exact()), dtype="float64", lam=ridges)
 
 
 def _products(rows: int, columns: int) -> int:
     return rows * columns * min(rows, columns)
 
 
-def _tuning(cell: Cell, **candidates: tuple[float, ...]) -> Cell | None:
-    tuned = build(Cell, cell.settings | candidates)
-    return None if tuned.impossibility() else tuned
+def _tuning(cell: Cell, **settings: Value) -> Cell | None:
+    tuned = build(Cell, cell.settings | settings)
+    return None if tuned.refusal() or tuned.impossibility() else tuned
 
 
 def _in_label_units(cells: Sequence[Cell], seed: int) -> list[Cell]:
