@@ -49,7 +49,7 @@ def drafted(x, y, **given):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_verdict_is_the_known_answer(name):
     scenario = SCENARIOS[name]
-    found = diagnose(*scenario.table(1000), **{"m": 16, "steps": 200} | scenario.options)
+    found = diagnose(*scenario.table(1000), **{"steps": 200} | scenario.options)
     assert found.verdict["advice"] == scenario.advice
     assert found.findings[0] == found.verdict
 
