@@ -41,7 +41,9 @@ def _compared(first: Panel, second: Panel, problem: list[str], share: float) -> 
         return
     both = {*first.axes} & {*second.axes} | {"m"}
     matched = problem + [k for k in sorted(both - {*problem}) if _overlap(first, second, k)]
-    drawn = [panel.layout.x for panel in (first, second)]
+    # A single cell, such as a kernel's, is compared along the other's curve.
+    moving = sorted((first, second), key=lambda p: p.axis_of(p.layout.x) not in p.axes)
+    drawn = [panel.layout.x for panel in moving]
     along = next(
         key
         for key in (*drawn, "n")

@@ -15,10 +15,11 @@ from risksweep_orchestrator.analysis.findings.inference import (
     mean,
     pairwise_signs,
 )
-from risksweep_orchestrator.analysis.findings.wording import amount, listed, setting
+from risksweep_orchestrator.analysis.findings.wording import amount, amounts, listed, setting
 
 MOST_TESTED = 64  # points of one curve
 SPIKE = 2  # a median this many times those at both ends is mentioned, even if unresolved
+SLIGHT = 0.05  # on a curve whose medians differ by less than this share, turns count for little
 INTEREST = {
     "multiple_descent": 8.2,
     "double_descent": 8.1,
@@ -114,7 +115,9 @@ def shapes(bundle: Bundle) -> Iterator[Finding]:
         if heavy[curve]:
             sentence += " Near interpolation the risk has a heavy tail, so means are unreliable."
         facts = {"shape": shape, "peaks": peaks, "seeds": seeds, "infinite": infinite}
-        interest = INTEREST[shape] + bonus[curve]
+        interest = (
+            INTEREST["decreasing" if moves and spread[curve] < SLIGHT else shape] + bonus[curve]
+        )
         yield bundle.finding(curve, "shape", sentence, facts, shape, interest)
 
 
@@ -148,7 +151,8 @@ def _course(
         stops[0] = moves[0].start
     if not moves[-1].sign * (risk[-1] - risk[stops[-2]]) > 0:
         stops[-1] = moves[-1].end
-    first, *rest = [f"{amount(risk[stop])} at {along} = {setting(x[stop])}" for stop in stops]
+    heights = zip(amounts([risk[stop] for stop in stops]), stops, strict=True)
+    first, *rest = [f"{height} at {along} = {setting(x[stop])}" for height, stop in heights]
     if not turns:
         return f"from {first} to {rest[0]}"
     ways = ["up" if move.sign > 0 else "down" for move in moves]

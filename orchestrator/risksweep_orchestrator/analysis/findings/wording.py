@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 MOST_LISTED = 4
 
 
-def amount(value: float) -> str:
-    """A measured value, to three digits."""
-    return "infinity" if value == math.inf else f"{value:.3g}".replace("-", "−")
+def amount(value: float, digits: int = 3) -> str:
+    """A measured value."""
+    return "infinity" if value == math.inf else f"{value:.{digits}g}".replace("-", "−")
+
+
+def amounts(values: Sequence[float]) -> list[str]:
+    """Measured values, with the digits that tell each from the next."""
+    for digits in range(3, 8):
+        texts = [amount(value, digits) for value in values]
+        if all(first != second for first, second in pairwise(texts)):
+            return texts
+    return list(map(amount, values))
 
 
 def setting(value: object) -> str:
