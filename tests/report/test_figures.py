@@ -58,11 +58,20 @@ def test_curves_are_medians_and_quartiles_in_a_panel_for_each_n():
 
 
 def test_the_threshold_counts_parameters_and_not_width():
-    network = {"model": "two_layer", "solver": "gd", "lr": 0.1, "steps": 2, "bias": False}
-    grid = {"n": 41, "m": [2, 20], "d": 3, "seeds": 1}
+    network = {"model": "two_layer", "solver": "lbfgs", "steps": 200, "bias": False}
+    grid = {"n": 21, "m": [2, 20], "d": 3, "seeds": 1}
     result = sweep(spec(grid=grid, algorithms={"net": network}, decompose=False))
     (line,) = drawn(result.plot().axes[0], "threshold")
-    assert line.get_xdata()[0] == pytest.approx(10)  # 10 units of d + 1 weights, and an intercept
+    assert line.get_xdata()[0] == pytest.approx(5)  # 5 units of d + 1 weights, and an intercept
+
+
+@pytest.mark.parametrize(
+    "settings", [{"lam": 1}, {"solver": "sgd", "sampling": "one_pass"}, {"loss": "hinge"}]
+)
+def test_no_threshold_is_drawn_where_nothing_happens(settings):
+    grid = {"n": [5, 10, 20], "d": 10, "seeds": 3}
+    result = sweep(spec(data={"kind": "mixture"}, grid=grid, algorithms={"a": OLS | settings}))
+    assert not drawn(result.plot().axes[0], "threshold")
 
 
 def test_algorithms_along_different_keys_get_different_panels():
@@ -88,13 +97,31 @@ def test_stacks_are_means_with_negative_terms_below_zero():
         assert span(drawn(split, "algorithmic")[1:], m) == pytest.approx((mean.algorithmic, 0))
         assert split.get_ylim()[0] < mean.algorithmic
     assert not drawn(split, "optimisation")
+    assert not drawn(risk, "erm_risk")
 
 
 def test_optimisation_is_drawn_where_training_stops_short():
     result = sweep(spec(algorithms={"gd": {"model": "linear", "solver": "gd", "steps": 2}}))
-    (line,) = drawn(stacked(ESTIMATION, result)[0], "optimisation")
-    expected = result.results.query("n == 10").groupby("m").optimisation.mean()
-    np.testing.assert_allclose(line.get_ydata()[line.get_markevery()[0] :: 4], expected)
+    for stack, metric in [(ESTIMATION, "optimisation"), (RISK, "erm_risk")]:
+        (line,) = drawn(stacked(stack, result)[0], metric)
+        expected = result.results.query("n == 10").groupby("m")[metric].mean()
+        np.testing.assert_allclose(line.get_ydata()[line.get_markevery()[0] :: 4], expected)
+
+
+def test_a_blow_up_at_the_end_flattens_nothing():
+    grid = {"n": 30, "m": [1, 2, 3, 4, 24], "d": 1, "seeds": 5}
+    data = {"inputs": "uniform", "noise": 0.5}
+    result = sweep(spec(data=data, grid=grid, algorithms={"a": {"model": "polynomial"}}))
+    (axes,) = stacked(RISK, result)
+    assert axes.get_ylim()[1] < 1
+    assert list(drawn(axes, "off the scale")[0].get_xdata()) == [24]
+
+
+def test_the_test_sets_error_is_drawn_against_the_actual_scatter():
+    grid = {"n": 20, "d": 5, "n_test": [10, 100], "seeds": 6}
+    result = sweep(spec(grid=grid, closed_form=False, decompose=False))
+    (circles,) = drawn(result.plot(y="risk_se").axes[0], "circled")
+    np.testing.assert_allclose(circles.get_ydata(), result.results.groupby("n_test").risk.std())
 
 
 def test_a_heavy_tailed_mean_is_withheld_and_flattens_nothing():

@@ -62,6 +62,7 @@ def test_plot_takes_any_metric_and_chooses_lines_by_any_axis(result):
         "n = 32",
     ]
     assert "lam = 0.1" in [a.get_title() for a in result.plot(by="n").axes]
+    assert "lam = tuned" in [a.get_title() for a in result.plot(by="n").axes]
     for options, message in [({"y": "rsk"}, "did you mean 'risk'"), ({"by": "d"}, "differ in 'd'")]:
         with pytest.raises(InputError, match=message):
             result.plot(**options)

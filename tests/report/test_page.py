@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 import risksweep
+from risksweep_orchestrator.analysis.curves import curves_of
+from risksweep_orchestrator.analysis.summary import lowest_points, summary_rows
 from risksweep_orchestrator.analysis.tables import Tables
 from risksweep_orchestrator.report.page import write_report
 from support import spec, sweep
@@ -173,7 +175,7 @@ AWKWARD = {
         {"0", "10⁻⁶"},
     ),
     "negative x": (
-        {"data": {"signal": [-2, 0, 1]}, "grid": ONE_SIZE, "report": {"x": "signal"}},
+        {"data": {"signal": [-2, 0, 1], "noise": 1}, "grid": ONE_SIZE, "report": {"x": "signal"}},
         {"−2"},
     ),
     "words for x": (
@@ -192,10 +194,8 @@ AWKWARD = {
         {"data": {"noise": [0, 0.1, 1]}, "grid": ONE_SIZE, "report": {"x": "noise"}},
         {"noise"},
     ),
-    "risks of zero": ({"data": {"signal": 0}, "grid": SIZES}, {"0"}),
-    "risks at rounding": ({"data": {"noise": 0}, "grid": SIZES}, {"0"}),
-    "tiny risks": ({"data": {"signal": 1e-100}, "grid": SIZES}, {"0"}),
-    "subnormal risks": ({"data": {"signal": 1e-158}, "grid": SIZES}, {"0"}),
+    "tiny risks": ({"data": {"signal": 1e-100, "noise": 1e-100}, "grid": SIZES}, {"0"}),
+    "near underflow": ({"data": {"signal": 1e-152, "noise": 1e-152}, "grid": SIZES}, {"0"}),
     "huge risks": ({"data": {"signal": [1, 1e100], "noise": 0.5}, "grid": SIZES}, {"n"}),
 }
 
@@ -211,6 +211,27 @@ def test_awkward_sweeps_are_drawn_within_their_panels(sections, ticks):
     (axes,) = result.plot().axes
     low, high = axes.get_ylim()
     assert result.curves.risk_median.between(low, high).all()
+
+
+@pytest.mark.parametrize("data", [{"signal": 0}, {"noise": 0}])
+def test_a_stack_of_one_term_or_none_is_left_out(data):
+    page = Page(sweep(spec(data=data, grid=SIZES)).folder)
+    (texts,) = page.figure_texts
+    assert "0" in texts
+    assert "nothing to decompose" in page.text
+
+
+def test_risks_in_different_scores_share_no_axis_and_no_ranking():
+    algorithms = {"a": OLS, "b": OLS | {"loss": "absolute"}, "c": OLS | {"lam": [0.1, 1]}}
+    folder = sweep(spec(grid={"n": [10, 30], "d": 3, "seeds": 3}, algorithms=algorithms)).folder
+    page = Page(folder)
+    assert {"risk", "risk (absolute loss)"} <= set(page.figure_texts[0])
+    assert {"b (absolute loss)", "Zero in every panel: approximation."} <= set(page.figure_texts[1])
+
+    tables = Tables.of(folder)
+    header, rows = summary_rows(lowest_points(curves_of(tables.manifest, tables.curves)), 2)
+    assert [row[header.index("score")] for row in rows] == ["square", "absolute"]
+    assert rows[1][0] == "b"
 
 
 def test_the_page_module_imports_no_drawing_library():

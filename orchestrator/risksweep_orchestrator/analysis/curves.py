@@ -1,5 +1,8 @@
 """Curves: the cells that lie along one axis, with the other declared axes fixed."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,11 +74,12 @@ def curves_of(manifest: Manifest, table: pa.Table, x: str | None = None) -> list
     found = zip(cells["algorithm"].to_pylist(), cells["position"].to_pylist(), strict=True)
     groups = positions(identity(row, *described) for row, described in enumerate(found))
     groups.pop(None, None)
+    words = _wording(item for _, _, at in groups for item in at)
     return [
         Curve(
             label,
             key,
-            {axis: _tidy(text) for axis, text in at},
+            {item[0]: words[item] for item in at},
             np.array(sorted(rows, key=values[key].__getitem__)),
             table,
         )
@@ -93,9 +97,10 @@ def with_levels(manifest: Manifest, curves: list[Curve]) -> list[Curve]:
     rows = np.flatnonzero(table[x].is_null())
     if len(rows) > MOST_LEVELS or len(main.rows) == 1:
         return curves
-    levels = []
-    for row, cell in zip(rows, manifest.cells.take(rows).to_pylist(), strict=True):
-        at = {k: _tidy(text) for k, text in sorted(cell["position"], key=_axis_order) if k != x}
+    levels, cells = [], manifest.cells.take(rows).to_pylist()
+    words = _wording(item for cell in cells for item in cell["position"])
+    for row, cell in zip(rows, cells, strict=True):
+        at = {k: words[k, text] for k, text in sorted(cell["position"], key=_axis_order) if k != x}
         levels.append(Curve(cell["algorithm"], x, at, np.array([row]), table))
     kept = [c for c in curves if len(c.rows) >= SHORTEST_CURVE or c.rows[0] not in rows]
     return kept + levels
@@ -103,6 +108,17 @@ def with_levels(manifest: Manifest, curves: list[Curve]) -> list[Curve]:
 
 def _axis_order(item: tuple[str, str]) -> tuple[int, str]:
     return "nmd".find(item[0]) % 4 if len(item[0]) == 1 else 3, item[0]
+
+
+def _wording(items: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """Short text for each (axis, position). Candidates are listed only to tell two lists apart."""
+    words = {item: _tidy(item[1]) for item in set(items)}
+    tuned = [item for item in words if item[1].startswith("tuned in")]
+    lists = Counter(axis for axis, _ in tuned)
+    for axis, text in tuned:
+        tidied = re.sub(r"\d[\d.e+-]*", lambda number: _tidy(number[0]), text)
+        words[axis, text] = "tuned" if lists[axis] == 1 else tidied
+    return words
 
 
 def _tidy(text: str) -> str:

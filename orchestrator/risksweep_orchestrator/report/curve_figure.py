@@ -17,13 +17,15 @@ from risksweep_orchestrator.report.labels import quantity
 from risksweep_orchestrator.report.scales import MARGIN, Abscissa, risk_scale
 from risksweep_orchestrator.report.selection import Block, arrange
 from risksweep_orchestrator.report.sheet import Borrowed, Canvas, Panel, Sheet
-from risksweep_orchestrator.report.style import GREY, INK, house_style, line_styles
+from risksweep_orchestrator.report.style import GREY, INK, Pen, house_style, pens
 
 LANE = 0.035  # the share of a panel's height in which one curve's infinite cells are marked
+LEVEL_MARKS = 5  # along a level that is infinite
 
-TRAINING: dict[str, Any] = {"linestyle": (0, (4, 2)), "linewidth": 0.9}
+DASHES = (4, 3)
+TRAINING: dict[str, Any] = {"linestyle": (0, DASHES), "linewidth": 0.9}
 BAYES: dict[str, Any] = {"linestyle": (0, (6, 2, 1, 2)), "linewidth": 0.9}
-THEORY: dict[str, Any] = {
+CIRCLED: dict[str, Any] = {
     "linestyle": "",
     "marker": "o",
     "markersize": 7,
@@ -41,7 +43,7 @@ def curve_figure(
     curves: list[Curve], y: str = "risk", by: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Figure:
     """Draw the curves, or an even spread of them if they are too many to read."""
-    blocks = arrange(curves, by, one_panel=ax is not None)
+    blocks = arrange(curves, y, by, one_panel=ax is not None)
     with house_style(own=ax is None):
         canvas: Canvas = Sheet() if ax is None else Borrowed(ax)
         key: dict[str, Artist] = {}
@@ -66,11 +68,11 @@ def _draw_block(canvas: Canvas, block: Block, y: str) -> dict[str, Artist]:
     quartiles = [c.numbers(f"{y}_{q}") for c in block.curves for q in ("q25", "median", "q75")]
     scale = risk_scale(
         np.concatenate([*quartiles, *(each.bayes for each in found)]),
-        np.concatenate([each.training for each in found]),
+        np.concatenate([values for each in found for values in (each.training, each.circled)]),
     )
     reserved = LANE * len(lanes)
     x, scale = Abscissa.of(block.curves), scale.padded(MARGIN, (MARGIN + reserved) / (1 - reserved))
-    styles = dict(zip(block.labels, line_styles(block.curves, len(block.labels)), strict=True))
+    styles = dict(zip(block.labels, pens(block.curves, len(block.labels)), strict=True))
 
     legend: dict[str, Artist] = {}
     key: dict[str, Artist] = {}
@@ -80,40 +82,39 @@ def _draw_block(canvas: Canvas, block: Block, y: str) -> dict[str, Artist]:
         axes.grid(axis="y", color="#ececec", linewidth=0.6)
         axes.set_axisbelow(True)
         for label, curve in panel.items():
-            colour, marker = styles[label]
+            style = styles[label]
             places = x.places(curve)
             if x.names and not curve.level:  # side by side, or their quartiles would overlap
                 places += (block.labels.index(label) - (len(block.labels) - 1) / 2) * 0.06
             joined = curve.level or not x.names
-            legend[label] = _draw_curve(axes, curve, y, places, colour, marker, joined)
+            legend[label] = _draw_curve(axes, curve, y, places, style, joined)
             if label in lanes:
                 height = 1 - LANE * (lanes.index(label) + 0.5)
-                key |= _mark_infinite(axes, curve, y, places, height, colour)
-        key |= _draw_references(axes, x, y, {styles[label][0]: c for label, c in panel.items()})
+                marked = x.evenly(LEVEL_MARKS) if curve.level else places
+                key |= _mark_infinite(axes, curve, y, marked, height, style.colour)
+        key |= _draw_references(axes, x, y, {styles[k].colour: c for k, c in panel.items()})
     canvas.legend({label: legend[label] for label in block.labels})
 
     marks: dict[str, Artist] = {}
-    if any((curve.numbers("seeds") > 1).any() for curve in block.curves):
+    if any((c.numbers(f"{y}_q75") > c.numbers(f"{y}_q25")).any() for c in block.curves):
         marks["quartiles"] = Patch(color=GREY, alpha=0.3, linewidth=0)
     if any(np.isfinite(each.training).any() for each in found):
         marks[f"training {y}"] = Line2D([], [], color=INK, **TRAINING)
-    if any(np.isfinite(each.theory).any() for each in found):
-        marks["theory, for the mean"] = Line2D([], [], color=INK, **THEORY)
+    if any(np.isfinite(each.circled).any() for each in found):
+        marks[found[0].meaning] = Line2D([], [], color=INK, **CIRCLED)
     return marks | key
 
 
-def _draw_curve(
-    axes: Axes, curve: Curve, y: str, x: Floats, colour: Any, marker: str, joined: bool
-) -> Line2D:
+def _draw_curve(axes: Axes, curve: Curve, y: str, x: Floats, style: Pen, joined: bool) -> Line2D:
     """A level has one cell, which is drawn at both ends of the axis."""
-    found, top = guides(curve, y), axes.get_ylim()[1]
-    median, low, training, theory = (
+    found, top, colour = guides(curve, y), axes.get_ylim()[1], style.colour
+    median, low, training, circled = (
         np.resize(np.where(np.isfinite(values), values, np.nan), len(x))
         for values in (
             curve.numbers(f"{y}_median"),
             curve.numbers(f"{y}_q25"),
             found.training,
-            found.theory,
+            found.circled,
         )
     )
     high = np.resize(curve.numbers(f"{y}_q75").clip(max=top), len(x))  # infinite if many diverge
@@ -123,18 +124,21 @@ def _draw_curve(
     alone = known[1:-1] & ~(joined & (known[:-2] | known[2:]))
     if joined:
         axes.fill_between(x, low, high, known[1:-1].tolist(), color=colour, alpha=0.18, linewidth=0)
-        axes.plot(x, training, color=colour, label="training", **TRAINING)
+    if joined and not np.isnan(training).all():
+        # Dashes out of step let every line show where several coincide, as they do at zero.
+        dashes: dict[str, Any] = TRAINING | {"linestyle": (style.phase * sum(DASHES), DASHES)}
+        axes.plot(x, training, color=colour, label="training", **dashes)
     if alone.any():
         axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.3, linewidth=5)
         axes.plot(x[alone], training[alone], "_", color=colour, markersize=9, label="training")
-    if not np.isnan(theory).all():
-        axes.plot(x, theory, color=colour, label="theory", **THEORY)
+    if not np.isnan(circled).all():
+        axes.plot(x, circled, color=colour, label="circled", **CIRCLED)
     (line,) = axes.plot(
         x,
         median,
         color=colour,
         linestyle="-" if joined else "",
-        marker="" if curve.level else marker,
+        marker="" if curve.level else style.marker,
         markersize=3 if joined and len(x) > 12 else 5,
         markeredgewidth=0,
         label=curve.name,

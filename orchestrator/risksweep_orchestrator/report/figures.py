@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from risksweep_orchestrator.report.stack_figure import Stack
+
 MOST_STACKS = MOST_MAPS = 6
+MOST_SEARCHED = 48  # of the curves, for those whose stacks are worth drawing
 MAPS = (("m", "n"), ("steps", "m"), ("time", "m"))
 
 
@@ -31,6 +34,14 @@ class Exhibit(NamedTuple):
     kind: str  # curves, map, rates, fits, or the name of a stack
     figure: "Figure"
     curves: int | None = None  # how many it shows, where some were left out
+
+    def has(self, *labels: str) -> bool:
+        """Whether any line with one of these labels is drawn, and so needs explaining."""
+        return any(line.get_label() in labels for axes in self.figure.axes for line in axes.lines)
+
+    @property
+    def reaches_zero(self) -> bool:
+        return any("symlog" in (axes.get_xscale(), axes.get_yscale()) for axes in self.figure.axes)
 
 
 def exhibits(tables: Tables, curves: list[Curve]) -> Iterator[Exhibit]:
@@ -41,7 +52,8 @@ def exhibits(tables: Tables, curves: list[Curve]) -> Iterator[Exhibit]:
     metrics = tables.manifest.y or ["risk", *["error"] * _scores_a_surrogate(tables)]
     yield from _curves(tables, results, metrics)
     yield from _maps(tables, metrics[0])
-    yield from _rates([finding.to_json() for finding in tables.findings if finding.kind == "rate"])
+    rates = [finding.to_json() for finding in tables.findings if finding.kind == "rate"]
+    yield from _rates(rates, [*tables.manifest.algorithms])
     yield from _fits(tables)
     yield from _stacks(results)
 
@@ -76,7 +88,7 @@ def _curves(tables: Tables, curves: list[Curve], metrics: list[str]) -> Iterator
 
     for metric in metrics:
         if shown := _having(with_levels(tables.manifest, curves), metric):
-            drawn = sum(len(block.curves) for block in arrange(shown))
+            drawn = sum(len(block.curves) for block in arrange(shown, metric))
             figure = curve_figure(shown, metric)
             yield Exhibit(metric, "curves", figure, drawn if drawn < len(shown) else None)
 
@@ -94,7 +106,7 @@ def _maps(tables: Tables, metric: str) -> Iterator[Exhibit]:
             yield Exhibit(f"map-{up}-{across}", "map", figure)
 
 
-def _rates(rates: list[Mapping[str, Any]]) -> Iterator[Exhibit]:
+def _rates(rates: list[dict[str, Any]], algorithms: list[str]) -> Iterator[Exhibit]:
     from risksweep_orchestrator.report.rate_figure import rate_figure
 
     def line(rate: Mapping[str, Any]) -> tuple[str, str]:
@@ -103,7 +115,7 @@ def _rates(rates: list[Mapping[str, Any]]) -> Iterator[Exhibit]:
         return f"{rate['metric']} against {rate['along']}", label
 
     rates = [rate for rate in rates if isinstance(rate["at"].get("d"), int | float)]
-    rates.sort(key=lambda rate: rate["at"]["d"])
+    rates.sort(key=lambda rate: (algorithms.index(rate["algorithm"]), rate["at"]["d"]))
     lines = {k: [rates[i] for i in v] for k, v in positions(map(line, rates)).items() if len(v) > 1}
     if labels := spread([*dict.fromkeys(label for _, label in lines)], MOST_LINES):
         yield Exhibit(
@@ -125,7 +137,19 @@ def _stacks(curves: list[Curve]) -> Iterator[Exhibit]:
     from risksweep_orchestrator.report.stack_figure import STACKS, stack_figure
 
     for name, stack in STACKS.items():
-        finite = [c for c in curves if np.isfinite(stack.sums(c)).any()]
-        if chosen := representatives(finite, MOST_STACKS):
+        if chosen := _telling(stack, curves):
             shown = len(chosen) if len(chosen) < len(curves) else None
             yield Exhibit(name, "stack", stack_figure(stack, chosen, len(curves)), shown)
+
+
+def _telling(stack: "Stack", curves: list[Curve]) -> list[Curve]:
+    """A few curves whose stacks say something: a lone term is only the curve over again."""
+    finite = [curve for curve in curves if np.isfinite(stack.sums(curve)).any()]
+    finite = representatives(finite, MOST_SEARCHED)
+    # Beside the other curves, a perfect fit's risk is rounding error.
+    risks = np.concatenate([[], *(curve.numbers("risk_median") for curve in finite)])
+    typical = min(float(risks[np.isfinite(risks)].max(initial=0)), 1)
+    split = [curve for curve in finite if len(stack.present(curve, typical)) > 1]
+    if len(split) > MOST_STACKS:
+        split = [curve for curve in split if len(curve.rows) > 1] or split
+    return representatives(split, MOST_STACKS)

@@ -10,11 +10,18 @@ SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 NAMES = {
     "bayes_risk": "Bayes risk",
     "best_risk": "best risk in the class",
+    "erm_risk": "risk of the exact minimiser",
     "excess": "excess risk",
     "error": "classification error",
-    "risk_se": "standard error of the risk",
+    "lam_chosen": "chosen lam",
+    "margin": "least margin",
+    "norm": "norm of the weights",
+    "risk_se": "test set's standard error",
     "train_risk": "training risk",
 }
+# These are measured in the score, so their values in two scores cannot be compared.
+SCORED = {"risk", "train_risk", "risk_se", "bayes_risk", "best_risk", "erm_risk", "excess", "gap"}
+SCORED |= {"approximation", "estimation", "algorithmic", "statistical", "theory_excess"}
 
 
 def name(metric: str) -> str:
@@ -24,10 +31,13 @@ def name(metric: str) -> str:
 def quantity(metric: str, curves: Sequence[Curve]) -> str:
     """A metric's name, with its unit if that is a score other than the square loss."""
     scores = {curve.score for curve in curves}
-    scored = metric in ("risk", "excess", "approximation", "estimation") and len(scores) == 1
-    return (
-        f"{name(metric)} ({scores.pop()})" if scored and scores - {"square", None} else name(metric)
-    )
+    if metric not in SCORED or len(scores) > 1 or scores <= {"square", None}:
+        return name(metric)
+    return f"{name(metric)} ({unit(scores.pop())})"
+
+
+def unit(score: str | None) -> str:
+    return f"{(score or 'each').replace('zero_one', '0/1').replace('_', '-')} loss"
 
 
 def number(value: float) -> str:

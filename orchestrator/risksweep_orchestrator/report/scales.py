@@ -18,8 +18,10 @@ from risksweep_orchestrator.report.labels import number, one_line
 WIDE = 10  # values that differ by this factor are given a logarithmic scale
 ROUNDING = 1e-13  # a risk this far below the others is zero for the purpose of choosing a scale
 TINY, HUGE = 1e-300, 1e300  # matplotlib's transforms overflow beyond these
+FLAT = 1e-4  # values this close, relative to their size, are drawn as equal
 MARGIN = 0.04
 MOST_TICKS = 6
+TICK_LETTERS = 7  # the room that a label on the x axis needs
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Scale:
             )
         return replace(self, low=max(float(ends[0]), -HUGE), high=min(float(ends[1]), HUGE))
 
-    def apply(self, axes: Axes, name: str, whole: bool = False) -> None:
-        """Set the `x` or `y` axis. `whole` keeps its ticks on whole numbers."""
+    def apply(self, axes: Axes, name: str, whole: bool = False, most: int = MOST_TICKS) -> None:
+        """Set the `x` or `y` axis, with about `most` ticks. `whole` keeps them on whole numbers."""
         axis: Axis = getattr(axes, f"{name}axis")
         if self.knee:
             getattr(axes, f"set_{name}scale")(
@@ -71,8 +73,8 @@ class Scale:
         elif self.log:
             getattr(axes, f"set_{name}scale")("log")
         getattr(axes, f"set_{name}lim")(self.low, self.high)
-        even = MaxNLocator(MOST_TICKS - 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
-        axis.set_major_locator(_Decades(self.knee) if self.log else even)
+        even = MaxNLocator(most - 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3 - 2 * whole)
+        axis.set_major_locator(_Decades(self.knee, most) if self.log else even)
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: number(float(value))))
 
@@ -92,7 +94,9 @@ def risk_scale(risks: Floats, others: Floats) -> Scale:
     # Measured from 1 at most, so that one huge risk does not make the rest count as zero.
     least = float(risks[risks >= max(ROUNDING * min(largest, 1), TINY)].min())
     if largest < WIDE * least:
-        return linear_scale(shown)
+        low, high = float(shown.min()), float(shown.max())
+        # Room for zero would squeeze these into a strip. Mere rounding is not magnified, though.
+        return Scale(low, high) if FLAT * high < high - low < high / 2 else linear_scale(shown)
     if shown.min() >= least / WIDE:
         return Scale(float(shown.min()), float(shown.max()), log=True)
     return Scale.with_zero(min(float(shown.min()), 0), float(shown.max()), least)
@@ -132,6 +136,11 @@ class Abscissa:
             return np.array([self.names.index(v) for v in curve.values(self.key)], dtype=np.float64)
         return curve.numbers(self.key)
 
+    def evenly(self, count: int) -> Floats:
+        """Places at equal distances from each other and from the ends."""
+        ends = self.scale.forward(np.array([self.scale.low, self.scale.high]))
+        return self.scale.backward(np.linspace(ends[0], ends[1], count + 2)[1:-1])
+
     def spans(self, curve: Curve) -> tuple[Floats, Floats]:
         """The left and right edges of the room that each cell has to itself."""
         places = self.scale.forward(self.places(curve))
@@ -146,7 +155,7 @@ class Abscissa:
 
     def apply(self, axes: Axes, room: int) -> None:
         """Set the x axis of a panel that is `room` characters wide."""
-        self.scale.apply(axes, "x", self.whole)
+        self.scale.apply(axes, "x", self.whole, min(room // TICK_LETTERS, MOST_TICKS))
         axes.set_xlabel(one_line(self.key, room), parse_math=False)
         if self.names:
             words = [number(v) if isinstance(v, float) else str(v) for v in self.names]
@@ -181,8 +190,8 @@ def edges(scale: Scale, values: Floats) -> Floats:
 class _Decades(Locator):
     """Powers of ten, with 2 and 5 times them where there is room, and zero below a knee."""
 
-    def __init__(self, knee: float) -> None:
-        self.knee = knee
+    def __init__(self, knee: float, most: int) -> None:
+        self.knee, self.most = knee, most
 
     def __call__(self) -> list[float]:
         assert self.axis is not None
@@ -192,6 +201,6 @@ class _Decades(Locator):
         for factors in ((1, 2, 5), (1, 3), (1,)):
             candidates = (factor * 10.0**power for power in powers for factor in factors)
             ticks = [tick for tick in candidates if low <= tick <= high]
-            if len(ticks) <= MOST_TICKS:
+            if len(ticks) <= self.most:
                 break
-        return [0.0] * bool(self.knee) + ticks[:: len(ticks) // (MOST_TICKS + 1) + 1]
+        return [0.0] * bool(self.knee) + ticks[:: len(ticks) // (self.most + 1) + 1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.curves import Curve
-from risksweep_orchestrator.report.labels import settings
+from risksweep_orchestrator.report.labels import SCORED, settings
 from risksweep_workers.grouping import positions
 
 T = TypeVar("T")
@@ -34,15 +34,15 @@ class Block:
 
 
 def arrange(
-    curves: list[Curve], by: Sequence[str] | None = None, one_panel: bool = False
+    curves: list[Curve], y: str, by: Sequence[str] | None = None, one_panel: bool = False
 ) -> list[Block]:
     """Facet the curves. If there are too many, keep an even spread of them.
 
     `by` names the axes that tell a panel's lines apart, which leaves the others to the panels.
     """
+    alike = _split(curves, lambda curve: (curve.x, y in SCORED and curve.score))
     if one_panel:
-        return [_block(spread([c for c in curves if c.x == curves[0].x], MOST_SHADES), [], 1)]
-    alike = _split(curves, lambda curve: curve.x)
+        return [_block(spread(alike[0], MOST_SHADES), [], 1)]
     groups = spread([group for some in alike for group in _legends(some, by)], MOST_BLOCKS)
     return [_block(group, keys, MOST_PANELS // len(groups)) for group, keys in groups]
 
@@ -58,13 +58,21 @@ def representatives(curves: list[Curve], most: int) -> list[Curve]:
 def illustrations(
     curves: list[Curve], usable: NDArray[np.bool_], most: int
 ) -> Iterator[tuple[Curve, int]]:
-    """Up to `most` usable rows: of a few curves, the lowest risk and then the two ends."""
+    """Up to `most` usable rows, of a few curves.
+
+    Along n they run from few rows to many. Otherwise they are the lowest risk, then the two ends.
+    """
     chosen = representatives([curve for curve in curves if usable[curve.rows].any()], most)
+    shown = []
     for curve in chosen:
         kept = usable[curve.rows]
         rows, lowest = curve.rows[kept], int(np.argmin(curve.numbers("risk_median")[kept]))
-        places = [*dict.fromkeys([lowest, len(rows) - 1, 0])][: most // len(chosen)]
-        yield from ((curve, int(rows[place])) for place in sorted(places))
+        last = len(rows) - 1
+        wanted = [last // 3, last, 2 * last // 3] if curve.x == "n" else [lowest, last, 0]
+        places = [*dict.fromkeys(wanted)][: most // len(chosen)]
+        shown.append([(curve, int(rows[place])) for place in sorted(places)])
+    # A row of panels holds three, so three curves get a column each.
+    yield from filter(None, chain(*(zip_longest(*shown) if len(shown) == 3 else shown)))
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

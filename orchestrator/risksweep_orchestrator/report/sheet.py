@@ -26,6 +26,7 @@ BELOW = 0.5  # for a panel's ticks and x label
 LINE, LETTER = 0.18, 0.072  # the height of a line of text, and a generous width of a letter
 HANDLE = 9  # a legend's sample and spacing, in letters
 TITLE_LINES = 4
+REMARK = "#555555"  # not italics, as each further font adds a tenth of a second to a PDF
 
 DPI = 160
 
@@ -142,10 +143,11 @@ class Sheet:
         labels = [one_line(label, room - HANDLE) for label in entries]
         widths = [width(label) + HANDLE for label in labels]
         columns = len(labels) if sum(widths) <= room else max(room // max(widths), 1)
+        rows = -(-len(labels) // columns)
         legend = self.figure.legend(
             list(entries.values()),
             ["…"] * len(labels),  # some releases leave out a label that starts with an underscore
-            ncols=columns,
+            ncols=-(-len(labels) // rows),
             loc="upper left",
             bbox_to_anchor=(LEFT, -self.depth),
             bbox_transform=self.from_top + self.figure.transFigure,
@@ -154,7 +156,7 @@ class Sheet:
         )
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)
-        self.depth += (LINE + 0.01) * -(-len(labels) // columns) + 0.06
+        self.depth += (LINE + 0.01) * rows + 0.06
 
     def colour_bar(self, colours: ScalarMappable, label: str, saturated: bool) -> None:
         self.depth += 0.2
@@ -170,7 +172,7 @@ class Sheet:
         """Add a line that must travel with the figure, wherever its caption is left."""
         self.depth += LINE
         place = self.from_top + self.figure.transFigure
-        self.figure.text(LEFT, -self.depth, text, transform=place, style="italic")
+        self.figure.text(LEFT, -self.depth, text, transform=place, color=REMARK)
 
     def finished(self) -> Figure:
         height = self.depth + 0.1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -48,9 +48,15 @@ def house_style(own: bool = True) -> Iterator[None]:
         yield
 
 
-def line_styles(curves: Sequence[Curve], lines: int) -> list[tuple[Any, str]]:
-    """A colour and a marker for each line. Many values of one setting get an ordered scale."""
+class Pen(NamedTuple):
+    colour: Any
+    marker: str
+    phase: float  # of its dashes, as a share of their period
+
+
+def pens(curves: Sequence[Curve], lines: int) -> list[Pen]:
+    """A pen for each line. Many values of one setting get an ordered scale."""
     colours: Any = cycle(COLOURS)
     if lines > len(COLOURS) or (lines > 4 and len({curve.algorithm for curve in curves}) == 1):
         colours = map(tuple, matplotlib.colormaps["viridis"](np.linspace(0, 0.85, lines)))
-    return [pair for pair, _ in zip(zip(colours, cycle(MARKERS)), range(lines), strict=False)]
+    return list(map(Pen, colours, cycle(MARKERS), (line / lines for line in range(lines))))
