@@ -9,5 +9,6 @@ grid:
   d: 30
   seeds: 40
 algorithms:
+  # From m = n on, this one fits every training row. Just there, only huge weights can.
   min-norm: {model: random_features, activation: erf, solver: exact}
   ridge: {model: random_features, activation: erf, solver: exact, lam: 0.03}

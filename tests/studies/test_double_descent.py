@@ -3,15 +3,14 @@
 import numpy as np
 
 from risksweep.studies import studies, summary
-from support import sweep
 
 
 def test_the_summary_fits_a_line():
     assert len(summary(studies()["double-descent"])) < 80
 
 
-def test_the_study_shows_both_descents_the_peak_and_its_removal():
-    curves = sweep("double-descent", set={"grid.seeds": 7}).curves
+def test_the_study_shows_both_descents_the_peak_and_its_removal(study):
+    curves = study("double-descent", {"grid.seeds": 7}).curves
     for n, cells in curves.groupby("n"):
         plain, ridge = (
             cells[cells.algorithm == label].set_index("m").sort_index()
