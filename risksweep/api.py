@@ -22,7 +22,9 @@ def run(
     *,
     out: Location | None = None,
     executor: Executor = "auto",
+    address: str | None = None,
     device: Device = "auto",
+    batch_timeout: float | None = None,
     tracking_uri: str | None = None,
     no_tracking: bool = False,
     set: Overrides = (),
@@ -30,7 +32,8 @@ def run(
 ) -> Sweep:
     """Compute the jobs of `spec` that `out` lacks, and write the tables and the report there.
 
-    `spec` is a YAML file, a dict or a built-in study's name. `out` defaults to runs/<name>.
+    `spec` is a YAML file, a dict or a built-in study's name. `out` defaults to runs/<name>, and may
+    be an s3:// address. `address` joins a Ray cluster, from one of its nodes.
     `set` overrides keys of the spec, as {"grid.seeds": 4} or ["grid.seeds=4"]. `quiet` hides the
     progress. A bad spec raises `InputError` before any work starts. Failed jobs and a tracking
     outage give warnings.
@@ -41,7 +44,8 @@ def run(
 
     uri = None if no_tracking else resolve(tracking_uri)
     with Watcher(quiet=quiet) as watcher:
-        tables = pipeline.run(request(spec, out, executor, device, set), uri, watcher)
+        wanted = request(spec, out, executor, device, set, address, batch_timeout)
+        tables = pipeline.run(wanted, uri, watcher)
     failures = [f"{jobs:,} jobs failed with {cause}" for cause, jobs in tables.failures().items()]
     for message in [*failures[:10], *watcher.warnings]:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -56,7 +60,13 @@ def load(folder: Location) -> Sweep:
 
 
 def request(
-    spec: SpecLike, out: Location | None, executor: Executor, device: Device, overrides: Overrides
+    spec: SpecLike,
+    out: Location | None,
+    executor: Executor,
+    device: Device,
+    overrides: Overrides,
+    address: str | None = None,
+    batch_timeout: float | None = None,
 ) -> "Request":
     from risksweep_orchestrator.pipeline import Request
 
@@ -66,4 +76,6 @@ def request(
         out=None if out is None else Path(out),
         executor=executor,
         device=device,
+        address=address,
+        batch_timeout=batch_timeout,
     )

@@ -4,15 +4,25 @@ import gc
 import shlex
 import signal
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from risksweep import api
+from risksweep import api, remote
 from risksweep import studies as built_in
+from risksweep.arguments import (
+    Address,
+    BatchTimeout,
+    DeviceOption,
+    Directory,
+    ExecutorOption,
+    NoTracking,
+    Out,
+    Set,
+    Spec,
+    TrackingUri,
+)
 from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
-from risksweep_orchestrator.options import Device, Executor
 
 app = typer.Typer(
     help="Generalisation curves and error decompositions, from sweeps over n, m, d and seeds.",
@@ -22,29 +32,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML file, or a built-in study.")]
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's output folder.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="[default: runs/<name>]")]
-ExecutorOption = Annotated[Executor, typer.Option(help="auto starts Ray when the work repays it.")]
-DeviceOption = Annotated[Device, typer.Option(help="auto takes a GPU if there is one.")]
-Set = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in grid.seeds=4."),
-]
-TrackingUri = Annotated[
-    str | None,
-    typer.Option(metavar="URI", help="[default: $MLFLOW_TRACKING_URI, else runs/mlflow.db]"),
-]
-
 
 @app.command()
 def run(
     spec: Spec,
     out: Out = None,
     executor: ExecutorOption = "auto",
+    address: Address = None,
     device: DeviceOption = "auto",
+    batch_timeout: BatchTimeout = None,
     tracking_uri: TrackingUri = None,
-    no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    no_tracking: NoTracking = False,
     overrides: Set = None,
 ) -> None:
     """Run the jobs that are missing, and write the tables and the report."""
@@ -54,13 +52,12 @@ def run(
     from risksweep_orchestrator.tracking.location import redacted, resolve
 
     uri = None if no_tracking else resolve(tracking_uri)
+    request = api.request(spec, out, executor, device, overrides or [], address, batch_timeout)
     with Watcher() as watcher:
-        tables = pipeline.run(
-            api.request(spec, out, executor, device, overrides or []), uri, watcher
-        )
+        tables = pipeline.run(request, uri, watcher)
     show_results(plain_console(), tables)
     folder = tables.snapshot.folder
-    typer.echo(f"Report: {folder.shown / folder.report.name}")
+    typer.echo(f"Report: {folder.name_of(folder.report)}")
     for warning in watcher.warnings:
         typer.echo(f"warning: {warning}", err=True)
     if uri:
@@ -75,6 +72,7 @@ def plan(
     spec: Spec,
     out: Out = None,
     executor: ExecutorOption = "auto",
+    address: Address = None,
     device: DeviceOption = "auto",
     overrides: Set = None,
 ) -> None:
@@ -83,7 +81,7 @@ def plan(
     from risksweep.terminal.watcher import plain_console
     from risksweep_orchestrator import pipeline
 
-    request = api.request(spec, out, executor, device, overrides or [])
+    request = api.request(spec, out, executor, device, overrides or [], address)
     show_plan(plain_console(), pipeline.plan(request))
 
 
@@ -104,14 +102,12 @@ def report(folder: Directory) -> None:
     """Write the tables and the report again, from the stored rows."""
     from risksweep.terminal.summaries import show_results
     from risksweep.terminal.watcher import plain_console
-    from risksweep_orchestrator.analysis.tables import Tables
-    from risksweep_orchestrator.report.page import write_report
+    from risksweep_orchestrator import pipeline
 
-    tables = Tables.of(folder)
-    tables.write()
-    write_report(tables)
+    tables = pipeline.derive(folder)
     show_results(plain_console(), tables)
-    typer.echo(f"Report: {folder / tables.snapshot.folder.report.name}")
+    written = tables.snapshot.folder
+    typer.echo(f"Report: {written.name_of(written.report)}")
 
 
 @app.command()
@@ -152,6 +148,10 @@ def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
         typer.echo(known[name].read_bytes(), nl=False)
     else:
         raise InputError(f"there is no study {name!r}; {suggestion(name, known)}")
+
+
+for command in (remote.submit, remote.follow, remote.stop, remote.collect):
+    app.command()(command)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ class Sweep:
         self._tables = tables
 
     def __repr__(self) -> str:
-        return f"<Sweep {self.name!r} in {self.folder}>"
+        return f"<Sweep {self.name!r} in {self._tables.snapshot.folder.address}>"
 
     @property
     def name(self) -> str:
@@ -26,6 +26,7 @@ class Sweep:
 
     @property
     def folder(self) -> Path:
+        """For a sweep on S3, a local copy of its record, which lasts as long as this object."""
         return self._tables.snapshot.folder.path
 
     @cached_property

@@ -3,7 +3,7 @@
 Planning needs torch, so it is imported late: by then the tracker is loading MLflow beside it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from risksweep_orchestrator.errors import InputError, SpecError, TrackingError
 from risksweep_orchestrator.options import Device, Executor, Overrides, Source
 from risksweep_orchestrator.progress import Progress
 from risksweep_orchestrator.report.page import write_report
-from risksweep_orchestrator.store.folder import RUNS, Folder
+from risksweep_orchestrator.store.folder import RUNS
+from risksweep_orchestrator.store.places import open_folder
 from risksweep_orchestrator.store.snapshot import Snapshot
 from risksweep_orchestrator.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
+    from risksweep_orchestrator.plan.grid import Grid
     from risksweep_orchestrator.plan.plan import Plan
 
 
@@ -40,37 +42,68 @@ class Request:
     out: Path | None
     executor: Executor
     device: Device
+    address: str | None = None
+    batch_timeout: float | None = None
 
 
 def plan(request: Request) -> "Plan":
     """Check a request and work out its batches, writing nothing."""
-    from risksweep_orchestrator.plan.machine import survey
-    from risksweep_orchestrator.plan.plan import Plan, read_grid
+    with ExitStack() as connection:
+        return _planner(request, connection)()
 
-    machine = survey(request.device, request.executor)
+
+def read(request: Request) -> "Grid":
+    """Check a request's options and its spec, which needs no hardware."""
+    from risksweep_orchestrator.plan.machine import check_choices
+    from risksweep_orchestrator.plan.plan import read_grid
+
+    check_choices(request.device, request.executor)
+    if request.batch_timeout is not None and not request.batch_timeout > 0:
+        raise InputError(f"--batch-timeout must be above 0 seconds, not {request.batch_timeout}")
+    if request.executor == "inline" and (request.address or request.batch_timeout):
+        option = "--address" if request.address else "--batch-timeout"
+        raise InputError(f"{option} needs Ray's workers; leave out --executor inline")
     with _naming(request.source, InputError):
-        grid = read_grid(request.source, request.overrides)
-    folder = Folder(request.out or RUNS / grid.spec.name)
-    with _naming(request.source, SpecError):
-        return Plan(grid, folder, machine, request.executor)
+        return read_grid(request.source, request.overrides)
+
+
+def _planner(request: Request, connection: ExitStack) -> Callable[[], "Plan"]:
+    """Return a function that plans for the folder as it is then. `connection` keeps the cluster."""
+    from risksweep_orchestrator.execute import cluster
+    from risksweep_orchestrator.plan.machine import survey
+    from risksweep_orchestrator.plan.plan import Plan
+
+    grid = read(request)
+    if request.address:
+        connection.enter_context(cluster.joined(request.address))
+    machine = (cluster.survey if request.address else survey)(request.device)
+    executor: Executor = "ray" if request.address or request.batch_timeout else request.executor
+    folder = open_folder(request.out or RUNS / grid.spec.name)
+
+    def planner() -> "Plan":
+        with _naming(request.source, SpecError):
+            return Plan(grid, folder, machine, executor, request.address)
+
+    return planner
 
 
 def run(request: Request, tracking_uri: str | None, observer: Observer) -> Tables:
     """Compute what is missing, then write the tables and the report, and mirror them to MLflow."""
     with ExitStack() as cleanup:
         tracker = cleanup.enter_context(Tracker(tracking_uri)) if tracking_uri else None
-        planned = plan(request)
+        planner = _planner(request, cleanup)
+        planned = planner()
         folder = planned.snapshot.folder
         cleanup.enter_context(folder.locked())
         if folder.parts() != planned.snapshot.parts:  # another run ended while this one planned
-            planned = plan(request)
+            planned = planner()
         folder.begin(planned.snapshot.manifest)
         observer.planned(planned)
         if not tracker:
-            return _carry_out(planned, observer, None)
+            return _carry_out(planned, request, observer, None)
 
         tracker.begin(folder)
-        tables = _carry_out(planned, observer, tracker)
+        tables = _carry_out(planned, request, observer, tracker)
         tracker.report_written()
         try:
             warnings = tracker.wait()
@@ -81,7 +114,19 @@ def run(request: Request, tracking_uri: str | None, observer: Observer) -> Table
     return tables
 
 
-def _carry_out(planned: "Plan", observer: Observer, tracker: Tracker | None) -> Tables:
+def derive(place: Path) -> Tables:
+    """Write the tables and the report again, from the stored rows."""
+    tables = Tables.of(place)
+    tables.write()
+    write_report(tables)
+    folder = tables.snapshot.folder
+    folder.publish(folder.derived())
+    return tables
+
+
+def _carry_out(
+    planned: "Plan", request: Request, observer: Observer, tracker: Tracker | None
+) -> Tables:
     from risksweep_orchestrator.execute.run import execute
 
     def advanced(progress: Progress) -> None:
@@ -92,13 +137,14 @@ def _carry_out(planned: "Plan", observer: Observer, tracker: Tracker | None) -> 
     folder = planned.snapshot.folder
     with ExitStack() as ray, ThreadPoolExecutor(1) as background:
         if planned.schedule.jobs:
-            execute(planned, advanced, ray)
+            execute(planned, request.batch_timeout, advanced, ray)
         stopped = background.submit(ray.pop_all().close)  # a second, nearly all of it waiting
         tables = Tables(Snapshot(folder, planned.snapshot.manifest, folder.parts()))
         tables.write()
         if tracker:
             tracker.tables_written()
         write_report(tables)
+        folder.publish(folder.derived())
         stopped.result()
     return tables
 

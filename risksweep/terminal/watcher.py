@@ -30,6 +30,7 @@ class Watcher:
         self.console = plain_console(stderr=True, quiet=quiet)
         self.warnings: list[str] = []
         self.causes: set[str] = set()
+        self.notices, self.noticed_at = 0, -math.inf
         self.printed_at, self.printed_share = -math.inf, 0.0
         self.bar = Bar(
             BarColumn(),
@@ -62,6 +63,13 @@ class Watcher:
                 self.causes.add(cause)
                 self.console.print(f"failed: {cause}", style="red")
 
+        for notice in progress.notices[self.notices :]:
+            self.notices += 1
+            # A cluster that loses a large node loses many batches at once.
+            if time.monotonic() - self.noticed_at > 60 or self.notices <= MOST_CAUSES:
+                self.console.print(f"note: {notice}")
+                self.noticed_at = time.monotonic()
+
         line = _describe(progress)
         self.bar.update(self.task, completed=progress.share, description=line)
         waited, gained = time.monotonic() - self.printed_at, progress.share - self.printed_share
@@ -75,9 +83,13 @@ class Watcher:
 
 
 def venue(plan: "Plan") -> str:
+    if plan.address:
+        return f"on the cluster at {plan.address}"
     if not plan.uses_ray:
-        return f"inline ({plan.machine.device})"
-    return f"on local Ray ({plan.slots} × {plan.machine.device})"
+        return f"inline ({'cuda' if plan.inline_on_gpu else 'cpu'})"
+    gpus = min(plan.machine.gpus, plan.slots)
+    kinds = {"cpu": plan.slots - gpus, "cuda": gpus}
+    return f"on local Ray ({', '.join(f'{k} × {kind}' for kind, k in kinds.items() if k)})"
 
 
 def _describe(progress: Progress) -> str:
@@ -86,6 +98,8 @@ def _describe(progress: Progress) -> str:
         parts.append(f"{progress.diverged:,} diverged")
     if progress.failures:
         parts.append(f"{progress.failures.total():,} failed")
+    if progress.slots and progress.share < 1:
+        parts.append(f"on {progress.slots}")
     if progress.share < 1 and (left := progress.seconds_left) is not None:
         parts.append(f"ETA {timedelta(seconds=math.ceil(left))}")
     return "  ".join(parts)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from risksweep_orchestrator.execute.ray_driver import RayDriver
 
 from risksweep_orchestrator.execute.calls import Call
 from risksweep_orchestrator.execute.local_ray import local_ray
-from risksweep_orchestrator.execute.ray_driver import RayDriver
 from support import COMMAND, assert_same_rows, spec, sweep, write_spec
 
 NETWORK = {"model": "two_layer", "solver": "sgd", "lr": 0.05, "steps": 40, "batch": 4}

@@ -1,9 +1,11 @@
 """What the core reports about a job. The store's schema and the curves derive from this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 # Part of every job's key. Raise it whenever a change alters results, so that stored rows rerun.
@@ -11,6 +13,18 @@ NUMERICS_VERSION = 1
 
 # One flat array per column: NaN stands for null, and an enum column holds codes.
 Columns = dict[str, NDArray[Any]]
+
+
+def concatenate(pieces: Sequence[Columns]) -> Columns:
+    """Join rows, with nulls where a piece lacks a column."""
+    kinds = {name: values.dtype for piece in pieces for name, values in piece.items()}
+
+    def filled(piece: Columns, name: str) -> NDArray[Any]:
+        if name in piece:
+            return piece[name]
+        return np.full(len(piece["seed"]), None if kinds[name].hasobject else np.nan)
+
+    return {name: np.concatenate([filled(piece, name) for piece in pieces]) for name in kinds}
 
 
 class Status(IntEnum):

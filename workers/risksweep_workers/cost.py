@@ -1,5 +1,6 @@
 """Rough costs, from which batches are sized. They never affect a result."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,6 +9,11 @@ FLOP = 1 / 60e9  # one operation inside a float64 matrix product
 ELEMENT = 0.5e-9  # one element of one pass over a tensor
 DRAW = 8e-9  # one normal variate
 CALL = 4e-6  # one torch call, whatever its size
+
+# How a data-centre GPU should compare with that core. These follow from vendors' peak rates and
+# have not been measured. Many such cards are slow in float64.
+GPU_SPEED = {"float32": 50, "float64": 8}
+GPU_CALL = 2.5  # a kernel launch, in torch calls on the CPU
 
 # Passes over many rows go in blocks of about this many elements, which stay in the cache.
 BLOCK = 2**19
@@ -36,6 +42,10 @@ class Cost:
 
     def seconds(self, seeds: int) -> float:
         return self.fixed + seeds * self.per_seed
+
+    def stacked_seconds(self, seeds: float, stack: int) -> float:
+        """The time for these seeds, `stack` at once."""
+        return math.ceil(seeds / stack) * self.fixed + seeds * self.per_seed
 
 
 def total(costs: Iterable[Cost]) -> Cost:

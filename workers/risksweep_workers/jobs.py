@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from risksweep_workers.cell import Cell
-from risksweep_workers.cost import Cost
+from risksweep_workers.cost import CALL, DRAW, GPU_CALL, GPU_SPEED, Cost
 from risksweep_workers.fitting import fit, fit_cost
 from risksweep_workers.models.base import References
 from risksweep_workers.risk.assessment import assess, assessment_cost
@@ -41,6 +41,14 @@ def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
     fitting = choice_cost(cells) + fit_cost(candidates)
     cost = fitting + assessment_cost(candidates, decompose)
     return cost + fitting + assessment_cost(candidates, False) if cells[0].bias_variance else cost
+
+
+def gpu_cost(cells: Sequence[Cell], cost: Cost) -> Cost:
+    """What `cost` becomes on a GPU. Calls get dearer, and the host still draws every sample."""
+    drawing = 20 * CALL + max(cell.n for cell in cells) * (cells[0].data.d + 1) * DRAW
+    speed = min(GPU_SPEED[cell.dtype] for cell in cells)
+    per_seed = drawing + max(cost.per_seed - drawing, 0) / speed
+    return Cost(GPU_CALL * cost.fixed, per_seed, cost.kept, cost.scratch)
 
 
 def _replicate(cells: Sequence[Cell], first: Trial) -> Replicate:

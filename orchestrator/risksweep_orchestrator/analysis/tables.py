@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.statistics import summarise
 from risksweep_orchestrator.store.files import write_parquet
-from risksweep_orchestrator.store.folder import Folder
+from risksweep_orchestrator.store.places import open_folder
 from risksweep_orchestrator.store.schema import LEADING, METRICS, STATISTICS
 from risksweep_orchestrator.store.snapshot import ABSENT, Snapshot
 from risksweep_workers.columns import COLUMNS, Method, Status
@@ -31,7 +31,7 @@ class Tables:
     @classmethod
     def of(cls, path: Path) -> "Tables":
         """The tables of an output folder as it is now."""
-        folder = Folder(path)
+        folder = open_folder(path)
         return cls(Snapshot(folder, folder.manifest(), folder.parts()))
 
     @cached_property

@@ -8,7 +8,6 @@ import logging
 import os
 import secrets
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -19,24 +18,28 @@ from unittest import mock
 
 import psutil
 
+from risksweep_orchestrator.execute.watchman import if_killed
+
 OBJECT_STORE_BYTES = 512 * 2**20
+# These hold on a cluster too.
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    # Under `uv run`, Ray would upload the current folder and may reach a package index.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+}
 
 
 @cache
 def environment() -> dict[str, str]:
     """Ray reads these at import, and its processes inherit them."""
-    return {
+    return QUIET | {
         # Despite its name, this keeps the node's address at 127.0.0.1 on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "",
-        # Under `uv run`, Ray would upload the current folder and may reach a package index.
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-        "RAY_ENABLE_AUTO_CONNECT": "0",
         # Other users of this machine can reach loopback. Ray keeps one token per process.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "RAY_task_oom_retries": "2",  # the default is for ever
         "RAY_worker_niceness": "0",
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
@@ -53,7 +56,7 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, environment()))
         import ray
-        from ray._private import node, ray_constants, services
+        from ray._private import node, ray_constants, services, utils
 
         # The program may have imported Ray before those variables were set.
         for constant in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
@@ -62,6 +65,10 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
         stack.enter_context(
             mock.patch.object(services, "start_api_server", return_value=(None, None))
         )
+        # Where ray[default] is installed, the agents would load all that a dashboard needs.
+        stack.enter_context(
+            mock.patch.object(utils, "get_dashboard_dependency_error", return_value=ImportError())
+        )
         # These two serve the autoscaler and forward logs, and would only slow the start.
         for method in ("start_monitor", "start_log_monitor"):
             stack.enter_context(mock.patch.object(node.Node, method))
@@ -69,31 +76,38 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
         private = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="rs", dir="/tmp", ignore_cleanup_errors=True)
         )
-        on_sigterm = signal.getsignal(signal.SIGTERM)
         stack.callback(ray.shutdown, wait_for_processes=True)
-        ray.init(
-            address="local",
-            num_cpus=cpus,
-            num_gpus=gpus,
-            resources={"TPU": 0},  # finding a TPU would ask Google's metadata service
-            object_store_memory=OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            _temp_dir=f"{private}/ray",
-        )
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own handler there
-        with _cleared_if_killed(private):
+        with keeping_sigterm():
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                resources={"TPU": 0},  # finding a TPU would ask Google's metadata service
+                object_store_memory=OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=f"{private}/ray",
+            )
+        with if_killed('kill -KILL "$@"; sleep 1; rm -rf "$0"', private, *_agents()):
             yield
 
 
 @contextmanager
-def _cleared_if_killed(folder: str) -> Iterator[None]:
-    """If this process is killed outright, end Ray's agents and delete its folder.
+def keeping_sigterm() -> Iterator[None]:
+    """`ray.init` puts its own handler there."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
-    The rest of Ray dies with the driver, but the raylet's agents would spend a minute trying to
-    report its death. A shell waits on a pipe, which the system closes when this process ends.
+
+def _agents() -> list[str]:
+    """The ids of the raylet's agents.
+
+    The rest of Ray dies with the driver, but these would spend a minute trying to report its death.
     """
     from ray._private.worker import global_worker
 
@@ -101,18 +115,6 @@ def _cleared_if_killed(folder: str) -> Iterator[None]:
     (raylet,) = global_worker.node.all_processes["raylet"]
     # Workers come and go, so their ids could be another program's by then. Agents stay.
     children = psutil.Process(raylet.process.pid).children()
-    agents = [
+    return [
         str(child.pid) for child in children if "agent" in " ".join(child.cmdline()[:3]).lower()
     ]
-    script = 'read -r _; kill -KILL "$@"; sleep 1; rm -rf "$0"'
-    with subprocess.Popen(
-        ["/bin/sh", "-c", script, folder, *agents],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as watchman:
-        try:
-            yield
-        finally:
-            watchman.kill()

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from risksweep_orchestrator.errors import SpecError
 from risksweep_orchestrator.plan.grid import Grid
-from risksweep_workers.batch import Batch
 from risksweep_workers.cell import Cell
 from risksweep_workers.cost import Cost
 from risksweep_workers.grouping import positions
@@ -24,12 +23,8 @@ BATCHES_PER_SLOT = 12
 # Seeds are stacked until they cost this many times a stack's fixed overhead, memory allowing.
 AMORTISE = 8
 STACK_BYTES = 256 * 2**20
-
-
-class Task(NamedTuple):
-    batch: Batch
-    rows: list[int]  # the grid row of each cell
-    seconds: float  # an estimate
+# A stack's rows come all at once, so a long one is amortised less: a lost node takes it along.
+LONGEST_STACK = 60.0
 
 
 class Block(NamedTuple):
@@ -52,24 +47,22 @@ class Cut:
     batches: int
     stack: int
 
-    def seconds(self, seeds: float) -> float:
-        return (
-            math.ceil(seeds / self.stack) * self.block.cost.fixed + seeds * self.block.cost.per_seed
-        )
-
     @property
     def batch_seconds(self) -> float:
-        return self.seconds(len(self.block.seeds) / self.batches)
+        return self.block.cost.stacked_seconds(len(self.block.seeds) / self.batches, self.stack)
 
 
 class Schedule:
     """The batches that would complete a grid, largest first."""
 
-    def __init__(self, grid: Grid, missing: dict[int, Seeds], slots: int, memory: int) -> None:
+    def __init__(
+        self, grid: Grid, missing: dict[int, Seeds], slots: int, memory: int, sharing: int = 0
+    ) -> None:
+        """`sharing` slots draw on each `memory` bytes. By default they all do."""
         self.grid, self.memory_limit = grid, memory
         blocks = [self._block(rows, seeds) for rows, seeds in _rectangles(grid, missing)]
         self.share = max(sum(block.seconds for block in blocks) / slots, SHORTEST)
-        self.budget = memory / (2 * slots)
+        self.budget = memory / (2 * (sharing or slots))
         cuts = (self._cut(part) for block in blocks for part in self._split(block))
         self.cuts = sorted(cuts, key=lambda cut: -cut.batch_seconds)
 
@@ -77,15 +70,6 @@ class Schedule:
         self.batches = sum(cut.batches for cut in self.cuts)
         self.seconds = sum(cut.batches * cut.batch_seconds for cut in self.cuts)
         self.memory = max((cut.stack * cut.block.cost.memory for cut in self.cuts), default=0)
-
-    def tasks(self) -> Iterator[Task]:
-        for cut in self.cuts:
-            rows, seeds = cut.block.rows, cut.block.seeds
-            cells = self.cells(rows)
-            for i in range(cut.batches):
-                some = seeds[i * len(seeds) // cut.batches : (i + 1) * len(seeds) // cut.batches]
-                batch = Batch(cells, some.tolist(), cut.stack, self.grid.spec.decompose)
-                yield Task(batch, rows, cut.batch_seconds)
 
     def cells(self, rows: Sequence[int]) -> list[Cell]:
         return [self.grid.rows[row].point.cell for row in rows]
@@ -127,7 +111,7 @@ class Schedule:
     def _cut(self, block: Block) -> Cut:
         cost, seeds = block.cost, len(block.seeds)
         room = min(STACK_BYTES, self.budget) / cost.memory
-        stack = max(1, int(min(AMORTISE * cost.fixed / cost.per_seed, room)))
+        stack = max(1, int(min(stack_for(cost), room)))
         target = min(max(self.share / BATCHES_PER_SLOT, SHORTEST), LONGEST)
         size = min(max(stack, target / cost.per_seed), self.share / cost.per_seed)
         batches = math.ceil(seeds / max(size, 1))
@@ -145,6 +129,12 @@ class Schedule:
             f"needs about {block.cost.memory / 2**30:,.1f} GiB of memory, and there is "
             f"{self.memory_limit / 2**30:,.1f} GiB; lower these, or leave it out with `where`",
         )
+
+
+def stack_for(cost: Cost, seconds: float = 0) -> int:
+    """How many seeds repay a stack's overhead, or take `seconds` if that is more."""
+    repaying = min(AMORTISE * cost.fixed, max(LONGEST_STACK, cost.fixed))
+    return max(1, int(max(repaying, seconds) / cost.per_seed))
 
 
 def _rectangles(grid: Grid, missing: dict[int, Seeds]) -> Iterator[tuple[list[int], Seeds]]:

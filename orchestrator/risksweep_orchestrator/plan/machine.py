@@ -1,6 +1,6 @@
 """The hardware at hand, and how a run should use it."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import joblib
 import psutil
@@ -11,12 +11,17 @@ from risksweep_orchestrator.options import Device, Executor
 
 # What a local Ray costs to start and stop, with torch imported in each worker.
 RAY_SECONDS = 4.0
+CUDA_SECONDS = 2.0  # to create a context and load kernels
 
 
 class Machine(NamedTuple):
-    device: Literal["cpu", "cuda"]
-    slots: int  # cores, or GPUs
-    memory: int  # bytes, over all slots
+    """This machine or a cluster, as far as `device` lets a run use it."""
+
+    device: Device  # auto only where there are both kinds of slot
+    slots: int  # one core each
+    gpus: int  # how many of the slots also have a GPU
+    memory: int  # the most bytes that one batch could have
+    sharing: int  # how many slots draw on that memory
 
     def uses_ray(self, executor: Executor, seconds: float, slots: int) -> bool:
         """`auto` starts Ray when the time that `slots` workers save repays it."""
@@ -25,19 +30,23 @@ class Machine(NamedTuple):
         return executor == "ray"
 
 
-def survey(device: Device, executor: Executor) -> Machine:
+def check_choices(device: Device, executor: Executor) -> None:
     for option, value, kind in (("device", device, Device), ("executor", executor, Executor)):
         if value not in get_args(kind):
             raise InputError(
                 f"{shown(value)} is no {option}; {suggestion(str(value), get_args(kind))}"
             )
+
+
+def survey(device: Device) -> Machine:
     cores, gpus = joblib.cpu_count(), 0 if device == "cpu" else torch.cuda.device_count()
-    if gpus:
-        memory = min(torch.cuda.get_device_properties(i).total_memory for i in range(gpus))
-        return Machine("cuda", gpus, memory)
-    if device == "cuda":
+    if device != "cuda":
+        slots = max(cores, gpus)
+        return Machine(device if gpus else "cpu", slots, gpus, psutil.virtual_memory().total, slots)
+    if not gpus:
         raise InputError(
             f"--device cuda: this machine has {cores} CPU cores, and no GPU that torch "
             f"{torch.__version__} can use; pass --device cpu, or install a CUDA build of torch"
         )
-    return Machine("cpu", cores, psutil.virtual_memory().total)
+    memory = min(torch.cuda.get_device_properties(i).total_memory for i in range(gpus))
+    return Machine("cuda", gpus, gpus, memory, sharing=1)

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from risksweep_orchestrator.options import Executor, Overrides, Source
+from risksweep_orchestrator.plan.backlog import Backlog
 from risksweep_orchestrator.plan.batches import Schedule, Seeds
 from risksweep_orchestrator.plan.describe import describe
 from risksweep_orchestrator.plan.grid import Grid, expand
-from risksweep_orchestrator.plan.machine import Machine
+from risksweep_orchestrator.plan.machine import CUDA_SECONDS, Machine
 from risksweep_orchestrator.spec import reading
 from risksweep_orchestrator.spec.document import as_mapping, interpret
 from risksweep_orchestrator.store.folder import Folder
@@ -32,13 +33,20 @@ def read_grid(source: Source, overrides: Overrides) -> Grid:
 
 
 class Plan:
-    def __init__(self, grid: Grid, folder: Folder, machine: Machine, executor: Executor) -> None:
-        self.grid, self.machine, self.executor = grid, machine, executor
+    def __init__(
+        self,
+        grid: Grid,
+        folder: Folder,
+        machine: Machine,
+        executor: Executor,
+        address: str | None = None,
+    ) -> None:
+        self.grid, self.machine, self.executor, self.address = grid, machine, executor, address
         earlier = folder.earlier_manifest()
         manifest = describe(grid, earlier.id if earlier else uuid.uuid4().hex)
         self.snapshot = Snapshot(folder, manifest, folder.parts())
-        slots = 1 if executor == "inline" else machine.slots
-        self.schedule = Schedule(grid, self._missing(), slots, machine.memory)
+        slots, sharing = (1, 1) if executor == "inline" else (machine.slots, machine.sharing)
+        self.schedule = Schedule(grid, self._missing(), slots, machine.memory, sharing)
 
     @cached_property
     def searches(self) -> dict[Search, float]:
@@ -58,15 +66,23 @@ class Plan:
 
     @property
     def slots(self) -> int:
-        """How many batches can run at once."""
+        """How many batches can run at once on this machine."""
         fit = self.machine.slots
-        if self.machine.device == "cpu":
+        if self.machine.device != "cuda":
             fit = int(0.8 * self.machine.memory / max(self.schedule.memory, 1))
         return max(1, min(self.machine.slots, fit, self.schedule.batches))
 
     @property
     def uses_ray(self) -> bool:
         return self.machine.uses_ray(self.executor, self.seconds, self.slots)
+
+    @cached_property
+    def inline_on_gpu(self) -> bool:
+        """Inline there is one slot, so `auto` takes the device that should finish sooner."""
+        if self.machine.device != "auto":
+            return self.machine.device == "cuda"
+        seconds = Backlog(self.schedule).load.seconds
+        return seconds[True] + CUDA_SECONDS < seconds[False]
 
     def _missing(self) -> dict[int, Seeds]:
         """The seeds to run, under the first row of each distinct cell. Equal arrays are shared."""

@@ -47,19 +47,22 @@ def write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> 
             writer.write_table(table)
 
 
-def read_parquet(path: Path, remedy: str, columns: list[str] | None = None) -> pa.Table:
+def read_parquet(
+    path: Path, remedy: str, columns: list[str] | None = None, shown: str = ""
+) -> pa.Table:
     """Read one of our files, leaving out any of `columns` that it lacks."""
+    shown = shown or str(path)
     try:
         with pq.ParquetFile(path) as file:
             stated = int((file.schema_arrow.metadata or {})[FORMAT_KEY])
             if stated <= FORMAT:
                 return file.read(columns, use_threads=False)
     except KeyError:
-        raise InputError(f"{path} was not written by risksweep; move it elsewhere") from None
+        raise InputError(f"{shown} was not written by risksweep; move it elsewhere") from None
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read ({error}); {remedy}") from None
+        raise InputError(f"{shown} cannot be read ({error}); {remedy}") from None
     raise InputError(
-        f"{path} has format {stated}, and this release reads up to {FORMAT}; upgrade risksweep"
+        f"{shown} has format {stated}, and this release reads up to {FORMAT}; upgrade risksweep"
     )
 
 

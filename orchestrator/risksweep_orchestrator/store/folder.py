@@ -1,10 +1,11 @@
 """Where things are in an output folder, and who may write there."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
 from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
@@ -17,7 +18,7 @@ RUNS = Path("runs")
 
 class Folder:
     def __init__(self, path: Path) -> None:
-        self.shown = path  # as the user gave it, for messages
+        self.shown: Path | str = path  # as the user gave it, for messages
         self.path = path.expanduser().absolute()
         # The record.
         self.plan = self.path / "plan.parquet"
@@ -33,10 +34,32 @@ class Folder:
         """The stored parts, oldest first."""
         return tuple(sorted(self.part_folder.glob("[0-9]*.parquet")))
 
+    def derived(self) -> list[Path]:
+        """The files that a finished run or `report` has written."""
+        found = {*self.path.glob("[!.]*"), *self.figures.glob("[!.]*")} - {self.plan, self.spec}
+        return sorted(path for path in found if path.is_file())
+
+    def name_of(self, path: Path) -> str:
+        """One of the folder's files, as the user knows it."""
+        inside = path.is_relative_to(self.path)
+        return str(Path(self.shown, path.relative_to(self.path)) if inside else path)
+
+    @property
+    def address(self) -> str:
+        """The folder as the user knows it, from any current folder."""
+        shown = self.shown
+        return shown if isinstance(shown, str) else str(shown.expanduser().absolute())
+
+    def publish(self, paths: Iterable[Path]) -> None:
+        """Make files that were written here part of the record. On a disk they already are."""
+
+    def read(self, path: Path, remedy: str, columns: list[str] | None = None) -> pa.Table:
+        return read_parquet(path, remedy, columns, self.name_of(path))
+
     def manifest(self) -> Manifest:
         if not self.plan.is_file():
             raise InputError(f"{self.shown} holds no sweep; give the folder that `run` wrote")
-        return Manifest.from_table(read_parquet(self.plan, "delete it and run the spec again"))
+        return Manifest.from_table(self.read(self.plan, "delete it and run the spec again"))
 
     def earlier_manifest(self) -> Manifest | None:
         """Check that a run may use this folder, and return what an earlier run left there."""
@@ -47,7 +70,7 @@ class Folder:
         taken = [
             p
             for p in (self.spec, self.results, self.curves, self.report, self.figures)
-            if p.exists()
+            if self._holds(p)
         ]
         parts = self.parts()
         if taken and not parts:
@@ -56,6 +79,9 @@ class Folder:
                 f"{taken[0].name}; choose another with --out"
             )
         return None
+
+    def _holds(self, path: Path) -> bool:
+        return path.exists()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -82,6 +108,7 @@ class Folder:
         write_parquet(self.plan, table.schema, [table])
         with atomic(self.spec) as file:
             file.write(resolved_spec(manifest).encode())
+        self.publish([self.plan, self.spec])
 
 
 def resolved_spec(manifest: Manifest) -> str:

@@ -11,10 +11,14 @@ FORMAT = 1
 FORMAT_KEY = b"risksweep.format"
 
 ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+ORIGIN = ("device", "host", "versions")  # where a row was computed, and with which libraries
 RESULTS = pa.schema(
-    (name, pa.string() if issubclass(column.kind, IntEnum) else ARROW_TYPES[column.kind])
-    for name, column in COLUMNS.items()
-).append(pa.field("device", pa.string()))
+    [
+        (name, pa.string() if issubclass(column.kind, IntEnum) else ARROW_TYPES[column.kind])
+        for name, column in COLUMNS.items()
+    ]
+    + [(name, pa.string()) for name in ORIGIN]
+)
 # A part also holds each job's settings, so that it can be read on its own.
 PART = pa.schema(
     [("cell", pa.string()), ("seed", pa.int64()), ("decomposed", pa.bool_()), *RESULTS]

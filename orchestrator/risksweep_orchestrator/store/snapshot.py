@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from risksweep_orchestrator.store.files import read_parquet
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.manifest import Manifest
 from risksweep_orchestrator.store.schema import PART, RESULTS
@@ -93,7 +92,7 @@ class Snapshot:
     def _read(self, names: list[str]) -> pa.Table:
         remedy = "delete it, and the next run computes its jobs again"
         empty = pa.schema(PART.field(name) for name in names).empty_table()
-        parts = [read_parquet(part, remedy, names) for part in self.parts]
+        parts = [self.folder.read(part, remedy, names) for part in self.parts]
         return pa.concat_tables([empty, *parts], promote_options="default")
 
 

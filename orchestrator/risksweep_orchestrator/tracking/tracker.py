@@ -69,7 +69,7 @@ class Tracker:
 
     def begin(self, folder: Folder) -> None:
         self._begun = True
-        self._send(Command.begin, [str(folder.path), str(folder.shown.expanduser().absolute())])
+        self._send(Command.begin, [str(folder.path), folder.address])
 
     def advanced(self, progress: Progress) -> None:
         if (now := time.monotonic()) >= self._progress_due:
@@ -109,7 +109,7 @@ def synchronise(tables: Tables, uri: str) -> list[str]:
     """
     with tempfile.TemporaryDirectory(prefix="risksweep-") as scratch:
         folder = Folder(Path(scratch))
-        folder.shown = tables.snapshot.folder.shown
+        folder.shown = tables.snapshot.folder.address
         folder.begin(tables.manifest)
         fresh = Tables(replace(tables.snapshot, folder=folder))
         with Tracker(uri) as tracker:

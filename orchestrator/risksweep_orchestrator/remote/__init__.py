@@ -1,0 +1,1 @@
+"""Sweeps whose driver runs on a cluster, through Ray Jobs."""
