@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench scaling soak install
 
 demo: install
 	$(BIN)/risksweep run double-descent --executor ray
@@ -19,6 +19,12 @@ lint: install
 # These two variables pin NumPy to slow kernels, which would flatter us beside the peers.
 bench: .venv/bench-installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+scaling: install
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.cluster $(ARGS)
+
+soak: install
+	$(BIN)/python -m benchmarks.cluster.soak $(ARGS)
 
 install: .venv/installed
 

@@ -37,7 +37,7 @@ def measure(spec: Mapping[str, Any]) -> Ours:
         with log.open("w") as file:
             start = time.perf_counter()
             with subprocess.Popen(command, cwd=folder, stdout=file, stderr=file) as driver:
-                peak = _wait(driver)
+                peak = wait_for_peak(driver)
             seconds = time.perf_counter() - start
 
         # A tracking outage is only a warning to risksweep, but here it would be work left undone.
@@ -61,7 +61,7 @@ def risks_of(results: pd.DataFrame, workload: Workload) -> Risks:
     return risks
 
 
-def _wait(process: subprocess.Popen[bytes]) -> int:
+def wait_for_peak(process: subprocess.Popen[bytes]) -> int:
     """Wait for a process, and return its peak memory. `getrusage` would mix in its workers'."""
     peak = 0
     while process.returncode is None:

@@ -73,7 +73,7 @@ class Cluster:
             "RAY_TMPDIR": str(self.folder),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "NO_PROXY": "127.0.0.1,localhost",
-            "RAY_enable_worker_prestart": "0",
+            "SPT_NOENV": "1",  # or naming a process would wipe the environment that marks it
         }
         try:
             self.head = Node(self.environment, cpus=0, gpus=0, head=None, jobs=self.jobs)

@@ -63,7 +63,7 @@ def start(cpus: int, gpus: int, head: str | None, jobs: bool) -> Node:
 def _serving_jobs_alone(command: list[str], kind: str, *rest: Any, **options: Any) -> Any:
     """Among the dashboard's other modules is the one that asks cloud metadata services."""
     if kind == ray_constants.PROCESS_TYPE_DASHBOARD:
-        command = [*command, "--modules-to-load=JobHead"]
+        command = [*command, "--modules-to-load=JobHead,NodeHead"]
     return START_PROCESS(command, kind, *rest, **options)
 
 

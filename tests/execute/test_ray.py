@@ -1,18 +1,20 @@
 """A real local Ray: the same rows as inline, on loopback alone, leaving nothing behind."""
 
-import ipaddress
 import os
 import signal
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
-from risksweep_orchestrator.execute.ray_driver import RayDriver
 
+from execute.processes import is_alive, is_loopback
 from risksweep_orchestrator.execute.calls import Call
 from risksweep_orchestrator.execute.local_ray import local_ray
+from risksweep_orchestrator.execute.pool import Order, WorkerLostError
 from support import COMMAND, assert_same_rows, spec, sweep, write_spec
 
 NETWORK = {"model": "two_layer", "solver": "sgd", "lr": 0.05, "steps": 40, "batch": 4}
@@ -24,6 +26,24 @@ def ray():
         import ray
 
         yield ray
+
+
+@pytest.fixture
+def pool(ray):
+    from risksweep_orchestrator.execute.ray_pool import RayPool
+
+    with closing(RayPool("cpu", print)) as pool:
+        yield pool
+
+
+def make(pool, calls):
+    """Each call's result, with never more than two in flight for each of the two slots."""
+    orders, results = [Order(tag, call) for tag, call in calls.items()], {}
+    while orders or pool.running:
+        pool.fill(lambda offer: orders.pop(0) if orders else None, len(orders))
+        assert pool.running <= 4
+        results |= {outcome.tag: outcome.result for outcome in pool.collect()}
+    return results
 
 
 class TestOnOneRay:
@@ -53,38 +73,36 @@ class TestOnOneRay:
         assert_same_rows(row("inline", seeds=list(range(9, -1, -1)), n=[50, 30, 9]), alone)
         assert_same_rows(row("ray", seeds=10, m=[8, 4]), alone)
 
-    def test_calls_in_flight_are_bounded_and_each_has_one_thread(self, ray):
-        def threads():
+    def test_calls_in_flight_are_bounded_and_each_has_one_thread(self, pool):
+        def threads(device, shared):
             import threadpoolctl
             import torch
 
             pools = threadpoolctl.threadpool_info()
             return {torch.get_num_threads(), *(pool["num_threads"] for pool in pools)}
 
-        taken = []
+        outcomes = make(pool, {index: Call(threads, None) for index in range(30)})
+        assert outcomes == {index: {1} for index in range(30)}
 
-        def calls():
-            for index in range(30):
-                taken.append(index)
-                yield index, Call(threads, ())
-
-        finished = []
-        for index, outcome in RayDriver(2, "cpu").map(calls(), lambda: None):
-            assert outcome == {1}
-            assert len(taken) - len(finished) <= 4
-            finished.append(index)
-        assert sorted(finished) == list(range(30))
-
-    def test_a_call_that_raises_or_kills_its_worker_is_an_outcome(self, ray):
+    def test_a_call_that_raises_or_kills_its_worker_is_an_outcome(self, pool):
         calls = {
-            "raises": Call(int, ("x",)),
-            "dies": Call(os._exit, (1,)),
-            "fine": Call(abs, (-2,)),
+            "raises": Call(lambda device, text: int(text), "x"),
+            "fine": Call(lambda device, number: abs(number), -2),
+            "dies": Call(lambda device, status: os._exit(status), 1),
         }
-        outcomes = dict(RayDriver(2, "cpu").map(calls.items(), lambda: None))
+        outcomes = make(pool, calls)
         assert isinstance(outcomes["raises"], ValueError)
-        assert isinstance(outcomes["dies"], ray.exceptions.WorkerCrashedError)
+        assert isinstance(outcomes["dies"], WorkerLostError)
         assert outcomes["fine"] == 2
+
+    def test_a_large_array_enters_the_object_store_once(self, ray, pool, monkeypatch):
+        data, stored, put = np.arange(10**6), [], ray.put
+        monkeypatch.setattr(ray, "put", lambda value: stored.append(value) or put(value))
+        calls = {
+            k: Call(lambda device, s: s["data"][s["k"]], {"data": data, "k": k}) for k in (3, 7)
+        }
+        assert make(pool, calls) == {3: 3, 7: 7}
+        assert [value.nbytes for value in stored] == [data.nbytes]
 
 
 def test_starting_ray_leaves_this_process_as_it_was():
@@ -133,21 +151,9 @@ def wait_for_work(driver):
     while time.monotonic() < deadline and driver.poll() is None:
         try:
             family = [driver, *driver.children(recursive=True)]
-            if any("ray::_in_slot" in "".join(process.cmdline()) for process in family):
+            if any("Worker.run" in "".join(process.cmdline()) for process in family):
                 return [process for process in family if is_alive(process)]
         except psutil.NoSuchProcess:
             pass
         time.sleep(0.1)
     raise AssertionError("no batch started")
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def is_loopback(text):
-    address = ipaddress.ip_address(text)
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

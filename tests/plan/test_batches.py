@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from risksweep_orchestrator.plan.backlog import Backlog, Offer
 from risksweep_orchestrator.plan.batches import Schedule
 from risksweep_workers.jobs import jobs_cost
 from support import plan, spec
@@ -20,6 +21,12 @@ MIXED = spec(
         "net": {"model": "two_layer", "solver": "sgd", "lr": 0.1, "steps": 10**5, "m": [4, 8]},
     },
 )
+
+
+def drain(schedule):
+    backlog = Backlog(schedule)
+    backlog.release()
+    return list(iter(lambda: backlog.take(Offer()), None))
 
 
 @settings(
@@ -36,11 +43,14 @@ def test_each_missing_job_once(slots, log_memory, share, seed):
     missing = {row: np.flatnonzero(some) for row, some in enumerate(lacking) if some.any()}
 
     schedule = Schedule(grid, missing, slots, 2**log_memory)
-    tasks = list(schedule.tasks())
-    found = Counter((row, s) for task in tasks for row in task.rows for s in task.batch.seeds)
+    tasks = drain(schedule)
+    found = Counter((row, s) for task in tasks for row in task.lot.rows for s in task.batch.seeds)
     assert found == Counter(map(tuple, np.argwhere(lacking).tolist()))
     assert (schedule.jobs, schedule.batches) == (lacking.sum(), len(tasks))
-    assert [task.seconds for task in tasks] == sorted((t.seconds for t in tasks), reverse=True)
+    lots = list(dict.fromkeys(task.lot for task in tasks))
+    assert [lot.rows for lot in lots] == [cut.block.rows for cut in schedule.cuts]
+    seconds = [cut.batch_seconds for cut in schedule.cuts]
+    assert seconds == sorted(seconds, reverse=True)
     for task in tasks:
         assert len({cell.sharing() for cell in task.batch.cells}) == 1
         assert task.batch.stack * jobs_cost(task.batch.cells, True).memory <= 2**log_memory
@@ -52,7 +62,7 @@ def test_each_best_in_class_is_found_once(slots):
     missing = dict.fromkeys(range(len(planned.grid.rows)), np.arange(9))
     classes = Counter(
         (cell.data, cell.model, seed)
-        for task in Schedule(planned.grid, missing, slots, 2**42).tasks()
+        for task in drain(Schedule(planned.grid, missing, slots, 2**42))
         for cell in {cell.model: cell for cell in task.batch.cells}.values()
         for seed in task.batch.seeds
         if cell.model.linear_in_theta

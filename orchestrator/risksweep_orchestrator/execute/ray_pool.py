@@ -119,6 +119,7 @@ class RayPool:
             result = error.cause
         except ray.exceptions.RayError as error:
             self._lose(slot, _loss(error))
+            self._survey_due = min(self._survey_due, time.monotonic() + POLL)
             return
         self._settle(slot, result)
         self._update(slot)

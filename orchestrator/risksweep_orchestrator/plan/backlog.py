@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from risksweep_orchestrator.plan.batches import LONGEST, Cut, Schedule, Seeds, stack_for
+from risksweep_orchestrator.plan.batches import LONGEST, SHORTEST, Cut, Schedule, Seeds, stack_for
 from risksweep_workers.batch import Batch
 from risksweep_workers.cell import Cell
 from risksweep_workers.cost import Cost
@@ -175,8 +175,13 @@ class Backlog:
         cost, room = lot.on_gpu if offer.gpu else lot.on_cpu, offer.memory / lot.on_cpu.memory
         if offer.gpu:
             stack = min(stack_for(cost, LONGEST), GPU_STACK)
-            share = self.load.seconds[True] / offer.peers / cost.per_seed
-            size = max(int(min(max(min(stack, room), LONGEST / cost.per_seed), share)), 1)
+            size = max(min(stack, room), LONGEST / cost.per_seed)
+            if offer.peers + offer.rivals > 1:
+                # Batches shrink towards the end, so that all slots finish together.
+                seconds = self.load.seconds
+                left = 1 / (offer.peers / seconds[True] + offer.rivals / seconds[False])
+                size = min(size, max(left / 2, cost.fixed, SHORTEST) / cost.per_seed)
+            size = max(int(size), 1)
         else:
             stack, size = lot.stack, math.ceil(len(lot.seeds) / lot.batches)
         # Even pieces, since a small last one would pay the whole of a stack's overhead.
