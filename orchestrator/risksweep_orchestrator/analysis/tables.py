@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from risksweep_orchestrator.analysis.statistics import summarise
 from risksweep_orchestrator.store.files import write_parquet
 from risksweep_orchestrator.store.places import open_folder
-from risksweep_orchestrator.store.schema import LEADING, METRICS, STATISTICS
+from risksweep_orchestrator.store.schema import LEADING, METRICS, RESULTS, STATISTICS
 from risksweep_orchestrator.store.snapshot import ABSENT, Snapshot
 from risksweep_workers.columns import COLUMNS, Method, Status
 
@@ -45,7 +45,7 @@ class Tables:
         for start in range(0, max(len(row), 1), ROWS_AT_ONCE):
             these = slice(start, start + ROWS_AT_ONCE)
             table = self.settings.take(row[these]).add_column(len(LEADING), "seed", [seed[these]])
-            measured = self.measurements.slice(start, ROWS_AT_ONCE)
+            measured = self.measurements.slice(start, ROWS_AT_ONCE).cast(RESULTS)
             yield pa.table(
                 table.columns + measured.columns, table.column_names + measured.column_names
             )

@@ -64,6 +64,17 @@ class Lot:
             return self.on_gpu.stacked_seconds(len(self.seeds), stack_for(self.on_gpu))
         return self.on_cpu.stacked_seconds(len(self.seeds), self.stack)
 
+    @property
+    def size(self) -> int:
+        """The seeds in its next batch for a core."""
+        return math.ceil(len(self.seeds) / self.batches)
+
+    def remove(self, count: int) -> None:
+        """Drop the first seeds, which a slot has taken."""
+        left = len(self.seeds) - count
+        batches = self.batches - 1 if count == self.size else self.batches * left / len(self.seeds)
+        self.seeds, self.batches = self.seeds[count:], min(math.ceil(batches), left)
+
     def again(self, seeds: Seeds, places: list[int] | None = None) -> "Lot":
         """One batch's worth of these seeds, for all the cells or for those at `places`."""
         lot = replace(self, seeds=seeds, batches=1, most_seeds=len(seeds))
@@ -130,14 +141,9 @@ class Backlog:
     def take(self, offer: Offer) -> Task | None:
         for lot in self._candidates(offer):
             task = self._cut(lot, offer)
-            if (task.memory <= offer.memory or offer.last_resort) and self._in_time(task, offer):
-                left = lot.seeds[len(task.seeds) :]
+            if task and (task.memory <= offer.memory or offer.last_resort):
                 self.load.count(lot, -1)
-                if len(left) and (offer.gpu or lot.batches == 1):
-                    lot.batches = math.ceil(lot.batches * len(left) / len(lot.seeds))
-                else:
-                    lot.batches = min(lot.batches - 1, len(left))
-                lot.seeds = left
+                lot.remove(len(task.seeds))
                 self.load.count(lot, +1)
                 return task
         return None
@@ -171,7 +177,7 @@ class Backlog:
                 found.append(queue[end])
         return found
 
-    def _cut(self, lot: Lot, offer: Offer) -> Task:
+    def _cut(self, lot: Lot, offer: Offer) -> Task | None:
         cost, room = lot.on_gpu if offer.gpu else lot.on_cpu, offer.memory / lot.on_cpu.memory
         if offer.gpu:
             stack = min(stack_for(cost, LONGEST), GPU_STACK)
@@ -181,24 +187,28 @@ class Backlog:
                 seconds = self.load.seconds
                 left = 1 / (offer.peers / seconds[True] + offer.rivals / seconds[False])
                 size = min(size, max(left / 2, cost.fixed, SHORTEST) / cost.per_seed)
-            size = max(int(size), 1)
         else:
-            stack, size = lot.stack, math.ceil(len(lot.seeds) / lot.batches)
+            stack, size = lot.stack, lot.size
+        in_time = (self._allowance(lot, offer) - cost.fixed) / cost.per_seed
+        if in_time < 1:
+            return None
         # Even pieces, since a small last one would pay the whole of a stack's overhead.
-        size = math.ceil(len(lot.seeds) / math.ceil(len(lot.seeds) / min(size, lot.most_seeds)))
-        stack = max(1, int(min(stack, size, room, lot.most_stack)))
-        stack = math.ceil(size / math.ceil(size / stack))
+        size = _even(len(lot.seeds), min(size, in_time, lot.most_seeds))
+        stack = _even(size, min(stack, room, lot.most_stack))
         return Task(lot, lot.seeds[:size], stack, cost.stacked_seconds(size, stack))
 
-    def _in_time(self, task: Task, offer: Offer) -> bool:
-        """The slower kind helps, unless the faster would by then have finished everything."""
-        lot = task.lot
+    def _allowance(self, lot: Lot, offer: Offer) -> float:
+        """The slower kind helps, for as long as the faster would take to finish everything."""
         faster = offer.gpu == (lot.benefit > 1)
         if faster or not offer.rivals or lot.on_cpu.memory > offer.rival_memory:
-            return True
+            return math.inf
         theirs = lot.on_cpu if offer.gpu else lot.on_gpu
-        rest = self.load.seconds[not offer.gpu] / offer.rivals
-        return task.seconds <= max(rest, theirs.seconds(len(task.seeds)), LONGEST)
+        return max(self.load.seconds[not offer.gpu] / offer.rivals, theirs.seconds(1), LONGEST)
+
+
+def _even(count: int, most: float) -> int:
+    """The size of the fewest near equal pieces of `count` that hold at most `most`, or one."""
+    return math.ceil(count / math.ceil(count / int(max(min(most, count), 1))))
 
 
 def _lot(schedule: Schedule, cut: Cut) -> Lot:

@@ -1,7 +1,7 @@
 """A folder at one moment: which stored row, if any, answers each job of its latest spec."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.manifest import Manifest
-from risksweep_orchestrator.store.schema import PART, RESULTS
+from risksweep_orchestrator.store.schema import ORIGIN, PART, RESULTS
 from risksweep_workers.columns import COLUMNS, Status
 
 Integers = NDArray[np.int64]
@@ -72,28 +72,51 @@ class Snapshot:
         return np.split(jobs.seed[undone], ends)
 
     def measurements(self) -> pa.Table:
-        """The result columns of the jobs that are stored, in the order of `jobs`."""
+        """The result columns of the jobs that are stored, in the order of `jobs`.
+
+        A million rows must stay small, so empty columns share one array and those of `ORIGIN`
+        are dictionaries. A cast to `RESULTS` gives the stored types.
+        """
         # An earlier spec's decomposition is left out, so the table is that of a fresh run.
         hidden = (
             [] if self.manifest.decompose else [k for k, c in COLUMNS.items() if c.decomposition]
         )
-        names = [name for name in RESULTS.names if name not in hidden]
-        found = dict(zip(names, self._read(names).columns, strict=True))
+        pieces: dict[str, dict[int, pa.ChunkedArray]] = {name: {} for name in RESULTS.names}
+        lengths = []
+        for part in self.parts:
+            table = self._part(part, [name for name in RESULTS.names if name not in hidden])
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                if column.null_count < len(column):
+                    compact = column.dictionary_encode() if name in ORIGIN else column
+                    pieces[name][len(lengths)] = compact
+            lengths.append(len(table))
+        pa.default_memory_pool().release_unused()
+
         places = pa.array(self.jobs.stored[self.jobs.stored != ABSENT])
-        blanks = {
-            kind: pa.nulls(len(places), kind) for kind in {RESULTS.field(k).type for k in hidden}
-        }
-        columns = [
-            found.pop(field.name).take(places) if field.name in names else blanks[field.type]
-            for field in RESULTS
-        ]
-        return pa.table(columns, schema=RESULTS)
+        blank = cache(lambda kind: pa.nulls(len(places), kind))
+
+        def gathered(field: pa.Field) -> pa.Array | pa.ChunkedArray:
+            if not (found := pieces.pop(field.name)):
+                return blank(field.type)
+            kind = next(iter(found.values())).type
+            chunks = [
+                chunk
+                for part, length in enumerate(lengths)
+                for chunk in (found[part].chunks if part in found else [pa.nulls(length, kind)])
+            ]
+            return pa.chunked_array(chunks, kind).take(places)
+
+        table = pa.table({field.name: gathered(field) for field in RESULTS})
+        pa.default_memory_pool().release_unused()
+        return table
 
     def _read(self, names: list[str]) -> pa.Table:
-        remedy = "delete it, and the next run computes its jobs again"
         empty = pa.schema(PART.field(name) for name in names).empty_table()
-        parts = [self.folder.read(part, remedy, names) for part in self.parts]
+        parts = [self._part(part, names) for part in self.parts]
         return pa.concat_tables([empty, *parts], promote_options="default")
+
+    def _part(self, part: Path, names: list[str]) -> pa.Table:
+        return self.folder.read(part, "delete it, and the next run computes its jobs again", names)
 
 
 def _codes(values: pa.ChunkedArray | Integers, known: pa.Array) -> Integers:
