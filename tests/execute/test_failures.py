@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from risksweep.cli import app
-from risksweep_workers.models.two_layer import TwoLayer
+from risksweep_workers.models.networks.model import TwoLayer
 from risksweep_workers.trial import Trial
 from support import assert_same_rows, spec, stored_rows, sweep, write_spec
 
@@ -34,7 +34,7 @@ def test_each_cause_is_shown_and_the_other_jobs_are_kept(monkeypatch):
 
 
 def test_a_failed_search_fails_the_jobs_of_its_class(monkeypatch):
-    def search(self, data):
+    def search(self, data, score):
         raise MemoryError("no room")
 
     monkeypatch.setattr(TwoLayer, "search", search)

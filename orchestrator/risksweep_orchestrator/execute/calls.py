@@ -51,7 +51,7 @@ class Worker:
         return Hardware(origin | {"versions": ", ".join(versions)}, memory)
 
     def make(self, call: Call) -> Any:
-        with one_thread():
+        with slot():
             return call.function(self.device, call.shared, *call.arguments)
 
 
@@ -79,7 +79,7 @@ def compute(
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def slot() -> Iterator[None]:
     """One thread, and no denormals, which would slow training several times as weights decay.
 
     With one thread everywhere, the executors also round alike.
