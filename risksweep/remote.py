@@ -48,14 +48,14 @@ def submit(
     """Run a sweep on a cluster, where it goes on without this machine."""
     from risksweep_orchestrator import pipeline
     from risksweep_orchestrator.remote.jobs import Submission, connected, new_id
-    from risksweep_orchestrator.remote.luggage import luggage
+    from risksweep_orchestrator.remote.luggage import as_written, luggage
     from risksweep_orchestrator.store.folder import RUNS
     from risksweep_orchestrator.store.places import bucket_url
 
     request = api.request(spec, out, "ray", device, overrides or [], "auto", batch_timeout)
     source, grid = request.source, pipeline.read(request)
     assert isinstance(source, Path)
-    files = luggage(source, grid.spec.document, include or [])
+    files = luggage(source, as_written(source, overrides or []), include or [])
     name, out = grid.spec.name, out or RUNS / grid.spec.name
     sweep = Submission(new_id(name), name, bucket_url(out) or str(out), python)
 

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from risksweep.cli import app
-from risksweep_workers.models.networks.model import TwoLayer
+from risksweep_workers.models.two_layer import TwoLayer
 from risksweep_workers.trial import Trial
 from support import assert_same_rows, spec, stored_rows, sweep, write_spec
 

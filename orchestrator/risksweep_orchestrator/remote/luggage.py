@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from risksweep_orchestrator.errors import InputError
+from risksweep_orchestrator.spec import reading
+from risksweep_orchestrator.spec.document import as_mapping
 
 MOST_BYTES = 95 * 2**20  # Ray Jobs refuses a request of 100 MiB
 _CODE = re.compile(r"(?P<file>.+\.py):\w+|(?P<module>\w+(\.\w+)*):\w+")
@@ -21,6 +23,14 @@ _SECRET = re.compile(
 )
 # A folder with one of these holds an environment, a sweep or MLflow's store.
 _NOT_INPUT = ("pyvenv.cfg", "conda-meta", "plan.parquet", "mlflow.db")
+
+
+def as_written(spec: Path, overrides: Iterable[str]) -> dict[str, Any]:
+    """The spec with its overrides, before any of its paths has been resolved on this machine."""
+    document = as_mapping(reading.read_file(spec))
+    for key, value in map(reading.assignment, overrides):
+        reading.override(document, key, value)
+    return document
 
 
 def luggage(spec: Path, document: Mapping[str, Any], extra: Iterable[Path]) -> list[Path]:
