@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
+from risksweep_orchestrator.execute.cluster import growth
 from risksweep_orchestrator.execute.driver import Driver
 from risksweep_orchestrator.execute.inline import Inline
 from risksweep_orchestrator.execute.local_ray import local_ray
@@ -27,13 +28,15 @@ def execute(
         cleanup.enter_context(local_ray(plan.slots, min(machine.gpus, plan.slots)))
 
     # Only now, as Ray reads its settings when it is imported.
-    from risksweep_orchestrator.execute.cluster import growth
-    from risksweep_orchestrator.execute.demand import Demand
     from risksweep_orchestrator.execute.ray_pool import RayPool
 
     patience = math.inf if plan.address and growth() else NODE_PATIENCE
     with ExitStack() as stack:
-        demand = stack.enter_context(Demand()) if plan.address else None
+        demand = None
+        if plan.address:  # a local run is spared the autoscaler's imports
+            from risksweep_orchestrator.execute.demand import Demand
+
+            demand = stack.enter_context(Demand())
         pool = RayPool(machine.device, progress.notices.append, patience)
         stack.enter_context(closing(pool))
 
