@@ -82,7 +82,7 @@ class Snapshot:
             [] if self.manifest.decompose else [k for k, c in COLUMNS.items() if c.decomposition]
         )
         pieces: dict[str, dict[int, pa.ChunkedArray]] = {name: {} for name in RESULTS.names}
-        lengths = []
+        lengths: list[int] = []
         for part in self.parts:
             table = self._part(part, [name for name in RESULTS.names if name not in hidden])
             for name, column in zip(table.column_names, table.columns, strict=True):

@@ -26,7 +26,8 @@ class PartWriter:
         self.folder, self.decomposed = folder, manifest.decompose
         self.settings = manifest.cells.drop_columns(["algorithm", "position", *manifest.own_axes])
         self.started = self.due = time.monotonic()
-        self._begin_part()
+        self.waiting: list[tuple[Columns, Mapping[str, str]]] = []
+        self.rows, self.name = 0, ""  # of the part that they will make
 
     def add(self, rows: list[int], columns: Columns, origin: Mapping[str, str]) -> None:
         """Take the core's columns, whose `cell` indexes these rows of the manifest."""
@@ -44,14 +45,9 @@ class PartWriter:
             table, path = self._table(), self.folder.part_folder / self.name
             write_parquet(path, table.schema, [table])
             self.folder.publish([path])
-            self._begin_part()
+            self.waiting, self.rows, self.name = [], 0, ""
             now = time.monotonic()
             self.due = now + min(max(SHARE * (now - self.started), SHORTEST), LONGEST)
-
-    def _begin_part(self) -> None:
-        self.waiting: list[tuple[Columns, Mapping[str, str]]] = []
-        self.rows: int = 0
-        self.name: str = ""
 
     def _table(self) -> pa.Table:
         """Arrow is slow to set up and quick per row, so all that waits is converted at once."""
