@@ -25,7 +25,7 @@ class Sweep:
         self._tables = tables
 
     def __repr__(self) -> str:
-        return f"<Sweep {self.name!r} in {self.folder}>"
+        return f"<Sweep {self.name!r} in {self._tables.snapshot.folder.address}>"
 
     def _repr_html_(self) -> str:
         from risksweep_orchestrator.report.page import overview
@@ -38,6 +38,7 @@ class Sweep:
 
     @property
     def folder(self) -> Path:
+        """For a sweep on S3, a local copy of its record, which lasts as long as this object."""
         return self._tables.snapshot.folder.path
 
     @cached_property

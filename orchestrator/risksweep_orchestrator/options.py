@@ -5,6 +5,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 Device = Literal["auto", "cpu", "cuda"]
-Executor = Literal["auto", "inline", "ray"]
+Executor = Literal["auto", "inline", "fork", "ray"]
 Source = Path | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Iterable[str]

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from risksweep.arguments import DeviceOption, ExecutorOption, NoTracking, Set, TrackingUri
 from risksweep.diagnosis import MODEL, Task, saved_spec
-from risksweep_orchestrator.options import Device, Executor
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -24,14 +24,12 @@ def diagnose(
     drop: Annotated[list[str] | None, _option("COLUMN", "Leave it out; may be repeated.")] = None,
     group: Annotated[str | None, _option("COLUMN", "Keep its groups whole in a split.")] = None,
     time: Annotated[str | None, _option("COLUMN", "Test on the latest rows.")] = None,
-    overrides: Annotated[
-        list[str] | None, _option("KEY=VALUE", "Override a key, as in grid.seeds=20.", "--set")
-    ] = None,
+    overrides: Set = None,
     out: Annotated[Path | None, _option("DIR", "[default: runs/diagnose-<file>-<target>]")] = None,
-    executor: Annotated[Executor, typer.Option(help="As for run.")] = "auto",
-    device: Annotated[Device, typer.Option(help="As for run.")] = "auto",
-    tracking_uri: Annotated[str | None, _option("URI", "As for run.")] = None,
-    no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    executor: ExecutorOption = "auto",
+    device: DeviceOption = "auto",
+    tracking_uri: TrackingUri = None,
+    no_tracking: NoTracking = False,
 ) -> None:
     """Say whether more data, a larger model or longer training would help most."""
     from risksweep.cli import run

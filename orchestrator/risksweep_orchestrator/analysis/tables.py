@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from risksweep_orchestrator.analysis.statistics import summarise
 from risksweep_orchestrator.store.files import atomic, write_parquet
-from risksweep_orchestrator.store.folder import Folder
-from risksweep_orchestrator.store.schema import LEADING, METRICS, STATISTICS
+from risksweep_orchestrator.store.places import open_folder
+from risksweep_orchestrator.store.schema import LEADING, METRICS, RESULTS, STATISTICS
 from risksweep_orchestrator.store.snapshot import ABSENT, Snapshot
 from risksweep_workers.columns import COLUMNS, Method, Status
 
@@ -37,7 +37,7 @@ class Tables:
     @classmethod
     def of(cls, path: Path) -> "Tables":
         """The tables of an output folder as it is now."""
-        folder = Folder(path)
+        folder = open_folder(path)
         return cls(Snapshot(folder, folder.manifest(), folder.parts()))
 
     @cached_property
@@ -52,7 +52,7 @@ class Tables:
             these = slice(start, start + ROWS_AT_ONCE)
             table = self.settings.take(row[these]).add_column(len(LEADING), "seed", [seed[these]])
             columns = dict(zip(table.column_names, table.columns, strict=True))
-            measured = self.measurements.slice(start, ROWS_AT_ONCE)
+            measured = self.measurements.slice(start, ROWS_AT_ONCE).cast(RESULTS)
             for name, values in zip(measured.column_names, measured.columns, strict=True):
                 # One solver's setting may be another's result, as `time` is.
                 columns[name] = pc.coalesce(columns[name], values) if name in columns else values
