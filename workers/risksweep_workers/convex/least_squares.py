@@ -6,52 +6,24 @@ factorisation serves many problems. A Gram matrix loses half the digits, so ever
 refined against A itself, and a job that does not settle is solved alone by SVD.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.nested import Grams, Inverse, SharedShift, SharedSize, Vectors
+from risksweep_workers.convex.krylov import SharedSpace
+from risksweep_workers.convex.nested import Grams, Inverse, Joined, SharedShift, SharedSize, Vectors
+from risksweep_workers.convex.stages import Group, Problem, Shared, grouped, rounds, stages
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
-from risksweep_workers.linalg import EPS, matmul, svd
+from risksweep_workers.linalg import EPS, add_gram, matmul, svd
 
 # A correction this small, relative to the solution, leaves an error at the level of QR's.
 SETTLED = 1e-8
 REFINEMENTS = 6
-EIGH_PER_CHOLESKY = 22
 
 Solutions = Annotated[Tensor, "seed problem output columns"]
-
-
-class Problem(NamedTuple):
-    rows: int
-    columns: int
-    shift: float
-
-    @property
-    def wide(self) -> bool:
-        return self.columns > self.rows
-
-    @property
-    def size(self) -> int:
-        """The order of its Gram matrix."""
-        return min(self.rows, self.columns)
-
-    @property
-    def terms(self) -> int:
-        """The number of products in each entry of its Gram matrix."""
-        return max(self.rows, self.columns)
-
-
-class Stage(NamedTuple):
-    """Problems whose Gram matrices are leading blocks of one matrix."""
-
-    terms: int
-    size: int  # the largest that this stage or a later one needs
-    groups: list[list[int]]  # the problems of each factorisation
-    by_shift: bool  # true if a group shares a shift, false if it shares a size
 
 
 def least_squares(
@@ -73,25 +45,26 @@ def least_squares(
     for wide in (False, True):
         b = a.mT if wide else a
         gram, summed = None, 0
-        for terms, size, groups, by_shift in _stages(problems, wide):
-            new = b[:, summed:terms, :size]
-            update = matmul(new.mT, new)
-            gram, summed = update if gram is None else update.add_(gram[:, :size, :size]), terms
-            for group in groups:
-                # Each output is one more system for the same factorisation.
-                sizes = [problems[i].size for i in group for _ in range(outputs)]
-                shifts = [problems[i].shift for i in group for _ in range(outputs)]
-                inverse: Inverse = (
-                    SharedShift(gram, terms, sizes, shifts[0])
-                    if by_shift
-                    else SharedSize(gram, terms, sizes[0], shifts)
+        for terms, size, groups in stages(problems, wide, outputs):
+            gram, summed = add_gram(gram, b[:, summed:terms, :size]), terms
+            while groups:
+                for together in rounds(groups):
+                    some = [i for group in together for i in group.members]
+                    block = b[:, :terms, : together[0].size]
+                    shift = a.new_tensor([problems[i].shift for i in some for _ in range(outputs)])
+                    labels = y if outputs == 1 else y.repeat(1, len(some), 1)
+                    inverse = _inverse(gram, terms, problems, together, outputs)
+                    fit, settled = _refined(block, gram, labels, wide, inverse, shift)
+                    del inverse  # before the next is made
+                    solved[:, some] = settled.view(len(a), -1, outputs).all(-1)
+                    theta[:, some, :, : fit.shape[-1]] = torch.unflatten(fit, 1, (-1, outputs))
+                # What a Krylov space did not solve gets a factor of its own.
+                tried = (
+                    i for group in groups if group.shared is Shared.space for i in group.members
                 )
-                block = b[:, :terms, : max(sizes)]
-                shift = a.new_tensor(shifts)
-                labels = y if outputs == 1 else y.repeat(1, len(group), 1)
-                fit, settled = _refined(block, gram, labels, wide, inverse, shift)
-                solved[:, group] = settled.view(len(a), -1, outputs).all(-1)
-                theta[:, group, :, : fit.shape[-1]] = torch.unflatten(fit, 1, (-1, outputs))
+                groups = grouped(
+                    problems, [i for i in tried if not solved[:, i].all()], Shared.shift
+                )
 
     unsolved = (~solved).any(0).nonzero()[:, 0].tolist()
     for (rows, columns), some in positions(problems[i][:2] for i in unsolved).items():
@@ -113,41 +86,35 @@ def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
     calls, flops, elements, largest = 20, 0.0, 0.0, 0
     for wide in (False, True):
         summed = 0
-        for terms, size, groups, by_shift in _stages(problems, wide):
+        for terms, size, groups in stages(problems, wide, outputs):
             flops += (terms - summed) * size**2
             summed, largest = terms, max(largest, size)
-            for group in groups:
-                k = max(problems[i].size for i in group)
-                calls += 80
-                flops += k**3 / 3 * (1 if by_shift else EIGH_PER_CHOLESKY)
-                flops += 6 * outputs * len(group) * k * (terms + k)
-                elements += 4 * k * (k + terms) + 8 * outputs * len(group) * (k + terms) + 8000
+            for together in rounds(groups):
+                k, systems = together[0].size, outputs * sum(len(g.members) for g in together)
+                calls += 40 + 40 * len(together)
+                flops += sum(group.work for group in together) / 3 + 6 * systems * k * (terms + k)
+                elements += 2 * k * (k * len(together) + terms) + 8 * systems * (k + terms) + 8000
     columns = max(problem.columns for problem in problems)
-    # Room for the SVD of the largest problem, which any job may need.
+    # Room for the SVD of the largest problem, which any job may need, or for a round's factors.
     scratch = 8 * (6 * largest**2 + 3 * max(problem.rows * problem.columns for problem in problems))
     scratch += 48 * outputs * sum(problem.rows + problem.columns for problem in problems)
     seconds = flops * FLOP + elements * ELEMENT
     return Cost(calls * CALL, seconds, 8 * outputs * len(problems) * columns, scratch)
 
 
-def _stages(problems: Sequence[Problem], wide: bool) -> Iterator[Stage]:
-    """Order the tall or the wide problems by `terms`, and choose the cheaper factorisation."""
-    chosen = [i for i, problem in enumerate(problems) if problem.wide == wide and problem.size]
-    stages: list[Stage] = []
-    for terms, some in sorted(positions(problems[i].terms for i in chosen).items(), reverse=True):
-        members = [chosen[i] for i in some]
-        by_shift, by_size = (
-            [[members[i] for i in group] for group in positions(keys).values()]
-            for keys in ([problems[i].shift for i in members], [problems[i].size for i in members])
-        )
-        cholesky, eigh = (
-            sum(max(problems[i].size for i in group) ** 3 for group in groups)
-            for groups in (by_shift, by_size)
-        )
-        nest = cholesky <= EIGH_PER_CHOLESKY * eigh
-        size = max([problems[i].size for i in members] + [stage.size for stage in stages[-1:]])
-        stages.append(Stage(terms, size, by_shift if nest else by_size, nest))
-    return reversed(stages)
+def _inverse(
+    gram: Grams, terms: int, problems: Sequence[Problem], groups: list[Group], outputs: int
+) -> Inverse:
+    parts: list[Inverse] = []
+    for members, size, shared in groups:
+        # Each output is one more system for the same factorisation.
+        systems = [problems[i] for i in members for _ in range(outputs)]
+        if shared is Shared.shift:
+            parts.append(SharedShift(gram, terms, [s.size for s in systems], systems[0].shift))
+        else:
+            solver = SharedSize if shared is Shared.size else SharedSpace
+            parts.append(solver(gram, terms, size, [s.shift for s in systems]))
+    return Joined(parts) if len(parts) > 1 else parts[0]
 
 
 def _refined(
@@ -168,7 +135,7 @@ def _refined(
         unshifted = y - matmul(image, b) if wide else matmul(y - image, b)
         return unshifted.addcmul_(u, shift[:, None], value=-1)
 
-    u = inverse.solve((y if wide else matmul(y, b)).expand(-1, len(shift), -1))
+    u = inverse.solve(y if wide else matmul(y, b))
     settled = torch.zeros_like(inverse.trusted)
     for _ in range(REFINEMENTS):
         correction = inverse.solve(residual(u, matmul(u, b.mT)))

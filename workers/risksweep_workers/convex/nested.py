@@ -1,17 +1,20 @@
 """Solve many systems (G[:k, :k] + shift·I) u = r, for leading blocks of one Gram matrix G.
 
-Vectors are rows, one per system, and are zero past their system's size. Forming G squares the
-condition number, so each solver also says where it can be `trusted`.
+Vectors are rows, one per system, and are zero past their system's size. One right-hand side may
+stand for all. Only G's upper triangle is read. Forming G squares the condition number, so each
+solver also says where it can be `trusted`.
 """
 
 import math
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Annotated, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from risksweep_workers.linalg import EPS, cholesky, matmul
+from risksweep_workers.linalg import EPS, cholesky, empty, matmul, substitute
 from risksweep_workers.streams import Purpose, stream
 
 Grams = Annotated[Tensor, "seed k k"]
@@ -19,7 +22,8 @@ Vectors = Annotated[Tensor, "seed system k"]
 
 
 class Inverse(Protocol):
-    trusted: Annotated[Tensor, "seed system"]
+    @property
+    def trusted(self) -> Annotated[Tensor, "seed system"]: ...
 
     def solve(self, right: Vectors) -> Vectors: ...
 
@@ -41,7 +45,7 @@ class SharedShift:
         index = torch.arange(k, device=gram.device)
         self.outside = index >= size[:, None]
 
-        shifted = gram[:, :k, :k].clone(memory_format=torch.contiguous_format)
+        shifted = empty(gram, len(gram), k, k).copy_(gram[:, :k, :k])
         shifted.diagonal(dim1=-2, dim2=-1).add_(shift)
         self.factor, factored = cholesky(shifted)
         if (factored < k).any():
@@ -57,16 +61,14 @@ class SharedShift:
         self.trusted = clear & (size <= factored[:, None])
 
     def solve(self, right: Vectors) -> Vectors:
-        half = torch.linalg.solve_triangular(self.factor, right.mT, upper=False)
-        half.masked_fill_(self.outside.T, 0)
-        solution: Tensor = torch.linalg.solve_triangular(self.factor.mT, half, upper=True)
-        return solution.mT
+        half = substitute(self.factor, right, back=False)
+        return substitute(self.factor, torch.where(self.outside, 0, half), back=True)
 
     def _smallest_eigenvalue(self) -> Annotated[Tensor, "seed system"]:
         """Estimate it by inverse iteration, since singular matrices often factor without error."""
         seeds, k, _ = self.factor.shape
         probe = torch.from_numpy(stream(0, Purpose.REFERENCE).standard_normal(k))
-        once = self.solve(probe.to(self.factor.device).expand(seeds, *self.outside.shape))
+        once = self.solve(probe.to(self.factor.device).expand(seeds, 1, k))
         once /= torch.linalg.vector_norm(once, dim=-1, keepdim=True)
         growth: Tensor = torch.linalg.vector_norm(self.solve(once), dim=-1)
         return 1 / growth
@@ -76,7 +78,7 @@ class SharedSize:
     """One eigendecomposition serves every shift. Directions lost in rounding are left at zero."""
 
     def __init__(self, gram: Grams, terms: int, size: int, shifts: list[float]) -> None:
-        values, self.vectors = torch.linalg.eigh(gram[:, :size, :size])
+        values, self.vectors = torch.linalg.eigh(gram[:, :size, :size], UPLO="U")
         shifted = values[:, None] + torch.from_numpy(np.array(shifts)).to(gram.device)[:, None]
         clear = shifted > noise_floor(gram, terms)[:, size - 1, None, None]
         self.gain = torch.where(clear, 1 / shifted, 0)
@@ -84,3 +86,18 @@ class SharedSize:
 
     def solve(self, right: Vectors) -> Vectors:
         return matmul(matmul(right, self.vectors) * self.gain, self.vectors.mT)
+
+
+class Joined:
+    """The systems of several solvers in turn, which all take vectors of one length."""
+
+    def __init__(self, parts: Sequence[Inverse]) -> None:
+        self.parts, self.counts = parts, [part.trusted.shape[1] for part in parts]
+
+    @property
+    def trusted(self) -> Annotated[Tensor, "seed system"]:
+        return torch.cat([part.trusted for part in self.parts], 1)
+
+    def solve(self, right: Vectors) -> Vectors:
+        rights = right.split_with_sizes(self.counts, 1) if right.shape[1] > 1 else repeat(right)
+        return torch.cat([part.solve(r) for part, r in zip(self.parts, rights, strict=False)], 1)

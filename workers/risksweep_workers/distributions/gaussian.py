@@ -11,10 +11,10 @@ import torch
 from numpy.polynomial.polynomial import polyval
 from torch import Tensor
 
-from risksweep_workers.cost import blocks
+from risksweep_workers.cost import BLOCK, blocks
 from risksweep_workers.distributions.quadrature import REACH, Array, normal_density, panels
 from risksweep_workers.functions import GaussianActivation, Identity, Link, One
-from risksweep_workers.linalg import matmul
+from risksweep_workers.linalg import empty, matmul
 
 Units = Annotated[Tensor, "... m d"]
 PerUnit = Annotated[Tensor, "... m"]
@@ -57,24 +57,31 @@ class GaussianTruth(ABC):
         w = units * self.sd
         sd = torch.linalg.vector_norm(w, dim=-1, keepdim=True)
         *stack, m, _ = w.shape
-        gram = w.new_empty(*stack, m + constant, m + constant)
+        gram = empty(w, *stack, m + constant, m + constant)
         cross = w.new_empty(*stack, m + constant)
         if constant:
             gram[..., 0, 0], cross[..., 0] = 1, self.affine[0]
             means = activation.smoothed(torch.zeros_like(sd), sd)[..., 0]
             gram[..., 0, 1:], gram[..., 1:, 0] = means, means
 
-        for rows in blocks(m, 8 * math.prod(stack) * m):
-            # Only up to the diagonal: the rest is its mirror image.
-            lower = activation.kernel(
-                sd[..., rows, :],
-                sd[..., : rows.stop, :].mT,
-                matmul(w[..., rows, :], w[..., : rows.stop, :].mT),
-            )
-            these = slice(constant + rows.start, constant + rows.stop)
-            gram[..., constant : these.stop, these] = lower.mT
-            gram[..., these, constant : these.stop] = lower
-            cross[..., these] = self.correlation(activation, w[..., rows, :])
+        # Square tiles stay in the cache while they are made and mirrored.
+        side = max(math.isqrt(BLOCK // (8 * math.prod(stack))), 32)
+        tiles = [slice(start, start + side) for start in range(0, m, side)]
+        products, correlations = (
+            gram[..., int(constant) :, int(constant) :],
+            cross[..., int(constant) :],
+        )
+        for done, rows in enumerate(tiles):
+            for columns in tiles[: done + 1]:
+                tile = activation.kernel(
+                    sd[..., rows, :],
+                    sd[..., columns, :].mT,
+                    matmul(w[..., rows, :], w[..., columns, :].mT),
+                )
+                products[..., rows, columns] = tile
+                if columns != rows:
+                    products[..., columns, rows] = tile.mT
+            correlations[..., rows] = self.correlation(activation, w[..., rows, :])
         return gram, cross
 
     def fourier_moments(self, w: Units, b: Tensor, constant: bool) -> GramAndCross:
@@ -87,7 +94,7 @@ class GaussianTruth(ABC):
             w = torch.nn.functional.pad(w, (0, 0, 1, 0))
             b = torch.nn.functional.pad(b, (1, 0))
         *stack, p, _ = w.shape
-        gram, cross = w.new_empty(*stack, p, p), w.new_empty(*stack, p)
+        gram, cross = empty(w, *stack, p, p), w.new_empty(*stack, p)
         half = w.square().sum(-1) / 2
         cos, sin = b.cos(), b.sin()
         for rows in blocks(p, 8 * math.prod(stack) * max(p, 256)):
@@ -219,7 +226,7 @@ class GaussianRidges(GaussianTruth):
 @cache
 def _wave_rule(steep: bool) -> tuple[Array, Array, Array]:
     """Nodes and weights in z for frequencies up to FAST_WAVE, and a smooth window on them."""
-    near_zero = 2.0 ** -np.arange(40, 1, -1) if steep else []
+    near_zero = 2.0 ** -np.arange(40 if steep else 1, 1, -1)
     z, weight = (part.ravel() for part in panels(np.r_[0, near_zero, np.linspace(0.5, REACH, 18)]))
     window = np.array([math.erfc(12 * node / REACH - 6) / 2 for node in z])
     return np.r_[-z, z], np.r_[weight, weight], np.r_[window, window]

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.least_squares import Problem, least_squares, least_squares_cost
+from risksweep_workers.convex.least_squares import least_squares, least_squares_cost
 from risksweep_workers.convex.paths import minimise, minimise_cost
+from risksweep_workers.convex.stages import Problem
 from risksweep_workers.cost import Cost, total
 from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import Rule, Thetas
@@ -38,7 +39,7 @@ class Exact(Solver):
             return "a loss of your own, whose shape it does not know"
         if cell.model.rule or cell.model.linear_in_theta:
             return None
-        return f"the {cell.settings['model']} model, whose objective is not convex"
+        return f"the {cell.name('model')} model, whose objective is not convex"
 
     def derived(self, cell: "Cell") -> dict[str, Value]:
         """Flag the cells whose risk has no mean or no variance over seeds.
