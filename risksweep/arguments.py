@@ -13,7 +13,9 @@ Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="A folder, or s3://BUCKET/PREFIX.  [default: runs/<name>]"),
 ]
-ExecutorOption = Annotated[Executor, typer.Option(help="auto starts Ray when the work repays it.")]
+ExecutorOption = Annotated[
+    Executor, typer.Option(help="auto uses one core, forks or Ray, as the work repays.")
+]
 Address = Annotated[
     str | None,
     typer.Option(

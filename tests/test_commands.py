@@ -107,7 +107,7 @@ def test_status_and_report_need_only_the_record():
 
 
 def test_a_printed_study_is_the_study():
-    assert output("studies").startswith("double-descent  ")
+    assert "\ndouble-descent  " in output("studies")
     Path("mine.yaml").write_text(output("studies", "double-descent"))
     keys = [[row.key for row in plan(name).grid.rows] for name in ("mine.yaml", "double-descent")]
     assert keys[0] == keys[1]

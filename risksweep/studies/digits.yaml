@@ -1,4 +1,4 @@
-# On real handwritten digits, Fourier features are worst at m = n and best far past it.
+# On real digits, Fourier features are worst at m = n and best far past it.
 name: digits
 # scikit-learn's 1,797 digits of 8 × 8 pixels, which lie in [0, 1] and share one scale already.
 data: {kind: file, example: digits, test_fraction: 0.4, standardise: false}

@@ -1,4 +1,4 @@
-# With enough random features, ridge has the risk of the kernel that they sample.
+# With enough random features, ridge has the risk of their kernel.
 name: features-vs-kernels
 data: {kind: teacher, inputs: gaussian, target: two_layer, noise: 0.1}
 loss: square

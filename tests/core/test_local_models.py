@@ -116,13 +116,25 @@ def test_a_sweep_drops_more_neighbours_than_rows_and_gives_the_memoriser_no_m():
     assert (rows["status"] == "ok").all()
 
 
+def test_a_rule_ignores_the_penalty_that_other_algorithms_share():
+    algorithms = {"ridge": {"model": "linear"}, "near": {"model": "knn"}}
+    plain = support.spec(algorithms=algorithms, grid={"n": 10, "m": 2, "d": 2})
+    found = support.sweep(plain | {"lam": [0.1, {"tune": [1, 2]}], "penalty": ["l1", "l2"]})
+    assert found.results.algorithm.tolist() == ["ridge"] * 4 + ["near"]
+    near = found.results.iloc[-1]
+    assert near[["lam", "penalty", "tuned"]].isna().all()
+    assert near.cell == support.cells(plain).cell.iloc[-1]
+    assert found.predictor(near)(np.zeros((3, 2))).shape == (3,)
+    notes = support.plan(spec({}, model="knn", lam=0.1)).snapshot.manifest.notes
+    assert [note for note in notes if ".lam is ignored" in note]
+
+
 @pytest.mark.parametrize(
     ("data", "algorithm", "remedy"),
     [
         ({"inputs": "gaussian"}, {"model": "piecewise_constant"}, "inputs: uniform or sphere"),
         ({"labels": "sign"}, {"model": "piecewise_constant", "loss": "logistic"}, "use square"),
         ({"labels": "sign"}, {"model": "knn", "loss": "cross_entropy"}, "use square"),
-        ({}, {"model": "knn", "lam": 0.1}, "lam: 0"),
         ({}, {"model": "knn", "solver": "gd", "lr": 0.1, "steps": 1}, "use exact"),
     ],
 )

@@ -140,6 +140,7 @@ class TestFromPython:
         (200, {"model": "knn", "steps": 5}, "not trained by steps"),
         (200, {"model": "linear", "m": 2}, "twice"),
         (200, {"target": "y"}, "not both"),
+        (200, {"out": "s3://sweeps/diagnosis"}, "must be a local folder"),
     ],
 )
 def test_bad_input_gets_a_message_before_anything_is_written(rows, options, message):

@@ -106,6 +106,7 @@ class TestOnOneRay:
 
 
 def test_starting_ray_leaves_this_process_as_it_was():
+    sweep(spec())  # libraries set variables of their own as they are imported
     before = dict(os.environ), signal.getsignal(signal.SIGTERM), psutil.Process().children()
     assert len(sweep(spec(), executor="ray").results) == 12
     assert (os.environ, signal.getsignal(signal.SIGTERM), psutil.Process().children()) == before

@@ -15,6 +15,7 @@ from files.tables import cell, grid, houses
 from risksweep_orchestrator.errors import InputError
 from risksweep_workers.columns import Method, Status
 from risksweep_workers.models import MODELS
+from risksweep_workers.risk import bounds
 
 CPU = torch.device("cpu")
 HOUSES = houses(100)
@@ -176,6 +177,22 @@ def test_every_model_runs_and_ignores_its_neighbours(model):
         np.testing.assert_allclose(table[name].flat[-1], alone[name], tolerance, atol=1e-12)
 
 
+@pytest.mark.parametrize(("loss", "power"), [("square", 2), ("huber", 2), ("absolute", 1)])
+def test_a_networks_bound_follows_the_labels_units(loss, power, monkeypatch):
+    monkeypatch.setattr(bounds, "STEPS", (16, 128))
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    network = {"model": "two_layer", "m": 8, "solver": "gd", "lr": 0.1, "steps": 0}
+
+    def best(unit, shift):
+        data = {"x": x, "y": shift + unit * x[:, 0]}
+        settings = network | {"loss": loss} | ({"delta": unit} if loss == "huber" else {})
+        return run(cells(data, algorithms={"a": settings}), [0, 1])["best_risk"]
+
+    plain = best(1, 0)
+    assert (plain < 0.2**power).all()  # the labels have a deviation of 1
+    np.testing.assert_allclose(best(1e5, 1e7), plain * 1e5**power, rtol=0.02)
+
+
 @pytest.mark.parametrize(
     ("sections", "words"),
     [
@@ -183,7 +200,8 @@ def test_every_model_runs_and_ignores_its_neighbours(model):
         ({"grid": {"test_fraction": 0.5}}, "belongs under data"),
         ({"bias_variance": True}, "two samples of n from 80 training rows; use at most 40"),
         ({"loss": "hinge", "score": "hinge"}, "loss: hinge cannot take"),
-        ({"algorithms": {"a": {"model": "piecewise_constant", "m": 4}}}, "bounded inputs"),
+        ({"algorithms": {"a": {"model": "piecewise_constant", "m": 4}}}, "; use the model knn"),
+        ({"algorithms": {"a": {"model": "spline", "m": 4}}}, "inputs; use the model polynomial"),
         ({"grid": {"solver": "flow", "time": 1, "objective": "population"}}, "use empirical"),
         ({"grid": {"solver": "sgd", "steps": 1, "gradient_noise": True}}, "unknown for a table"),
     ],

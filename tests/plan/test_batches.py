@@ -78,9 +78,14 @@ def test_a_million_small_jobs_make_few_batches():
     assert 2 <= schedule.batches <= 2000
 
 
-def test_auto_starts_ray_only_when_it_repays(monkeypatch):
+def test_auto_starts_processes_only_when_they_repay(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 4)
-    assert not plan(spec()).uses_ray
-    assert plan(spec(), executor="ray").uses_ray
-    assert plan(MIXED).uses_ray
-    assert not plan(MIXED, executor="inline").uses_ray
+    monkeypatch.setattr("risksweep_orchestrator.plan.machine.CAN_FORK", True)
+    middling, long = ({"overrides": {"grid.seeds": seeds}} for seeds in (10**5, 10**6))
+    assert plan(spec()).executor == "inline"
+    assert plan(spec(), **middling).executor == "fork"
+    assert plan(spec(grid={"n": 900, "d": 90}), **long).executor == "ray"
+    assert plan(spec(), executor="ray").executor == "ray"
+    assert plan(MIXED, executor="inline").executor == "inline"
+    monkeypatch.setattr("risksweep_orchestrator.plan.machine.CAN_FORK", False)
+    assert plan(MIXED).executor == "ray"

@@ -79,7 +79,7 @@ def refusal(document):
         (algorithm({"solver": "exact"}), "algorithms.a.model", "choose from"),
         (algorithm(OLS | {"lamda": 1}), "algorithms.a.lamda", "did you mean 'lam'?"),
         (algorithm(OLS | {"lr": "fast"}), "algorithms.a.lr", "must be a number"),
-        (algorithm(OLS | {"dtype": "float32"}), "algorithms.a.dtype", "remove dtype"),
+        (algorithm(OLS | {"dtype": "float32"}), "algorithms.a.dtype", "give dtype only to"),
         (algorithm(OLS | {"solver": "gd"}), "algorithms.a.steps", "is missing"),
         (algorithm(OLS | {"model": "two_layer"}), "algorithms.a.solver", "use gd or sgd"),
         (algorithm(NET), "algorithms.a.lr", "give one"),

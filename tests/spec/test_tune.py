@@ -20,6 +20,15 @@ def test_a_tuned_setting_is_one_curve_with_the_choice_in_its_own_column():
     assert found.results[found.results.lam == 0].lam_chosen.isna().all()
 
 
+def test_findings_list_candidates_only_to_tell_two_lists_apart():
+    def said(*lists):
+        found = sweep(ridge(lam=[0, *({"tune": values} for values in lists)])).findings
+        return " ".join(finding["sentence"] for finding in found)
+
+    assert "lam = tuned)" in said([0.1, 1])
+    assert "lam = tuned in [0.1, 1])" in said([0.1, 1], [2, 3])
+
+
 def test_the_order_of_candidates_does_not_change_the_key():
     first, second, third = (
         cells(ridge(lam={"tune": values})).cell.tolist()

@@ -14,6 +14,7 @@ GALLERY = (DOCS / "studies.md").read_text(encoding="utf-8")
 @pytest.mark.parametrize("name", studies())
 def test_a_study_plans_under_its_own_name_and_is_in_the_gallery(name):
     assert studies()[name].read_text(encoding="utf-8").startswith(f"# {summary(studies()[name])}\n")
+    assert len(f"# {summary(studies()[name])}") < 80
     manifest = plan(name).snapshot.manifest
     assert manifest.name == name
     assert not [note for note in manifest.notes if "ignored" in note]

@@ -90,7 +90,7 @@ def test_two_sweeps_create_the_default_database_together(folder, tmp_path, monke
     assert_mirrors(client, folder.path)
     parent = assert_mirrors(client, "out", name="second")
     files = {"resolved.yaml", "results.parquet", "curves.parquet", "report.html", "figures"}
-    assert artifacts(client, parent) == files
+    assert artifacts(client, parent) == files | {"findings.json"}
     assert parent.data.metrics["progress/percent"] == 100
     assert len(list(home.glob("runs/mlflow-artifacts/*/artifacts/report.html"))) == 2
     assert {path.name for path in home.iterdir()} == {"mlflow.py", "out", "runs"}

@@ -18,7 +18,7 @@ from risksweep_workers.distributions.base import Distribution, Measure
 from risksweep_workers.losses import LOSSES, SCORES, Loss, Score
 from risksweep_workers.models import MODELS
 from risksweep_workers.models.base import Model, Search, Shape
-from risksweep_workers.penalties import PENALTIES, Penalty
+from risksweep_workers.penalties import L2, PENALTIES, Penalty
 from risksweep_workers.settings import (
     TUNABLE,
     Count,
@@ -35,6 +35,7 @@ from risksweep_workers.solvers import SOLVERS
 from risksweep_workers.solvers.base import Solver
 
 VALIDATION_SHARE = 5  # one row in this many
+PENALTY_KEYS = ("lam", "penalty")  # which a model that is a `rule` ignores
 
 # The built-in parts, and the adapters of the user's own code, which are built on them.
 ALL_MODELS = ChainMap[str, type]({"custom": CustomModel}, MODELS)
@@ -65,10 +66,17 @@ class Cell:
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", self.data.scored_in(self.score))
         object.__setattr__(self, "model", self.model.on(self.data))
+        if self.model.rule:  # it ignores the penalty, which must then not tell its cells apart
+            object.__setattr__(self, "penalty", L2())
+            object.__setattr__(self, "lam", 0.0)
 
     @cached_property
     def settings(self) -> dict[str, Value]:
         return flatten(self)
+
+    def name(self, key: str) -> str:
+        """A choice as the spec wrote it: the user's own code goes by its name, not its adapter's."""
+        return str(self.settings.get(f"{key}_code", self.settings[key]))
 
     @cached_property
     def shape(self) -> Shape:
@@ -133,7 +141,8 @@ class Cell:
         """Columns that follow from the settings, whichever candidate is chosen."""
         first, *others = (cell.solver.derived(cell) for cell in self.candidates)
         agreed = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
-        return agreed | {"n_params": self.model.n_params(self.shape), "outputs": self.data.outputs}
+        sizes = {"n_params": self.model.n_params(self.shape), "outputs": self.data.outputs}
+        return agreed | sizes | dict.fromkeys(PENALTY_KEYS if self.model.rule else ())
 
     def refusal(self) -> Refusal | None:
         """Why these parts cannot work together. A spec that asks for them is an error."""
@@ -149,21 +158,20 @@ class Cell:
         return self.model.impossibility(self.data) or next(filter(None, solving), None)
 
     def _refusals(self) -> Iterator[Refusal | None]:
-        names = self.settings
+        model = self.name("model")
         yield self.data.shortage(self.n, self.bias_variance)
         yield code_refusal(self)
-        yield self.data.refusal("loss", str(names["loss"]), self.loss)
-        yield self.data.refusal("score", str(names["score"]), self.score)
+        yield self.data.refusal("loss", self.name("loss"), self.loss)
+        yield self.data.refusal("score", self.name("score"), self.score)
         yield self.model.refusal(self)
         if self.penalty.weighted and not self.model.rough:
-            reason = f"smooth weighs features by frequency, which {names['model']} lacks; use l2"
+            reason = f"smooth weighs features by frequency, which {model} lacks; use l2"
             yield Refusal("penalty", reason)
         if self.model.rule and not self.solver.minimises:
-            yield Refusal("solver", f"{names['model']} is not trained by steps; use exact")
-        if self.model.rule and self.lam:
-            yield Refusal("lam", f"{names['model']} takes no penalty; give it lam: 0")
+            yield Refusal("solver", f"{model} is not trained by steps; use exact")
         if self.bias_variance and not self.score.quadratic:
             yield Refusal("bias_variance", "splits only the square loss; add score: square")
         yield self.solver.refusal(self)
         if self.solver.dtype not in (None, self.dtype):
-            yield Refusal("dtype", f"{names['solver']} works in {self.solver.dtype}; remove dtype")
+            remedy = "give dtype only to the algorithms that use gd, sgd or adam"
+            yield Refusal("dtype", f"{self.name('solver')} works in {self.solver.dtype}; {remedy}")

@@ -115,10 +115,15 @@ def flatten(part: object) -> dict[str, Value]:
 
 
 def build(owner: type[Part], values: Mapping[str, Any]) -> Part:
-    """Make a dataclass from settings by key, as `flatten` gives them. They are not checked."""
+    """Make a dataclass from settings by key, as `flatten` gives them. They are not checked.
+
+    A choice that is None, as an ignored one is in the results, takes its default.
+    """
     kind: type = owner
     parts = {
-        name: build(choice.registry[values[key]], values) if choice else values[key]
+        name: build(choice.registry[str(values[key] or choice.default)], values)
+        if choice
+        else values[key]
         for name, key, _, choice in declared(kind)
     }
     return owner(**parts)

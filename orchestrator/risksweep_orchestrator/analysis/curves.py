@@ -1,7 +1,6 @@
 """Curves: the cells that lie along one axis, with the other declared axes fixed."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -110,14 +109,20 @@ def _axis_order(item: tuple[str, str]) -> tuple[int, str]:
     return "nmd".find(item[0]) % 4 if len(item[0]) == 1 else 3, item[0]
 
 
+def tuned_words(texts: Iterable[str]) -> dict[str, str]:
+    """Short text for one axis's tuned positions. Candidates are listed only to tell lists apart."""
+    tuned = {text for text in texts if text.startswith("tuned in")}
+    if len(tuned) == 1:
+        return dict.fromkeys(tuned, "tuned")
+    return {text: re.sub(r"\d[\d.e+-]*", lambda number: _tidy(number[0]), text) for text in tuned}
+
+
 def _wording(items: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
-    """Short text for each (axis, position). Candidates are listed only to tell two lists apart."""
+    """Short text for each (axis, position)."""
     words = {item: _tidy(item[1]) for item in set(items)}
-    tuned = [item for item in words if item[1].startswith("tuned in")]
-    lists = Counter(axis for axis, _ in tuned)
-    for axis, text in tuned:
-        tidied = re.sub(r"\d[\d.e+-]*", lambda number: _tidy(number[0]), text)
-        words[axis, text] = "tuned" if lists[axis] == 1 else tidied
+    for axis in {axis for axis, _ in words}:
+        tuned = tuned_words(text for key, text in words if key == axis)
+        words |= {(axis, text): short for text, short in tuned.items()}
     return words
 
 

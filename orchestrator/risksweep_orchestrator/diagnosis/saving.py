@@ -15,8 +15,10 @@ from ruamel.yaml import YAML
 
 from risksweep_orchestrator.datasets.sheet import Column
 from risksweep_orchestrator.diagnosis.draft import Document, Draft
+from risksweep_orchestrator.errors import InputError
 from risksweep_orchestrator.store.files import atomic
 from risksweep_orchestrator.store.folder import RUNS, Folder
+from risksweep_orchestrator.store.places import bucket_url
 from risksweep_workers.settings import Attachment
 
 SPEC = "spec.yaml"
@@ -42,7 +44,10 @@ class Saved(NamedTuple):
 
 def save(draft: Draft, out: Path | None) -> Saved:
     document, notes = dict(draft.document), list(draft.notes)
-    folder = Folder(out or RUNS / document["name"])
+    place = out or RUNS / document["name"]
+    if bucket_url(place):
+        raise InputError("diagnose leaves a spec for you to edit, so --out must be a local folder")
+    folder = Folder(place)
     folder.earlier_manifest()
     path = folder.path / SPEC
     with folder.locked():
@@ -50,18 +55,18 @@ def save(draft: Draft, out: Path | None) -> Saved:
             kept = {key: value for key, value in document["data"].items() if key != "frame"}
             document["data"] = {"kind": "file", "path": _stored(rows.content, folder)} | kept
         written = json.loads(json.dumps(document, default=str))
-        text = _commented(written, draft.notes, folder).encode()
+        text = _commented(written, draft.notes, place).encode()
         if path.exists() and path.read_bytes() != text:  # it may hold the user's edits
             names = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
             earlier = path.rename(next(name for name in names if not name.exists()))
             notes.append(f"the earlier {SPEC} is kept as {earlier.name}")
         with atomic(path) as file:
             file.write(text)
-    notes.append(f"the spec is {folder.shown / SPEC}")
+    notes.append(f"the spec is {place / SPEC}")
     if written == document:
-        return Saved(folder.shown / SPEC, folder.shown, notes)
+        return Saved(place / SPEC, place, notes)
     notes.append("it shows an object as <name>; to run it again, put the object in a file")
-    return Saved(draft.document, folder.shown, notes)
+    return Saved(draft.document, place, notes)
 
 
 def _stored(columns: dict[str, Column], folder: Folder) -> str:
@@ -81,12 +86,12 @@ def _arrow(column: Column) -> Any:
     return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
 
 
-def _commented(document: Document, notes: list[str], folder: Folder) -> str:
+def _commented(document: Document, notes: list[str], place: Path) -> str:
     yaml, body = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 100
     yaml.dump({key: document[key] for key in COMMENTS if key in document} | document, body)
-    command = ["risksweep", "run", str(folder.shown / SPEC), "--out", str(folder.shown)]
+    command = ["risksweep", "run", str(place / SPEC), "--out", str(place)]
     lines = [
         _comment("Would more data, a larger model or longer training help most?"),
         _comment("After an edit, this computes only what is new and gives the verdict:"),

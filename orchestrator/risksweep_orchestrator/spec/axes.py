@@ -1,16 +1,18 @@
 """What a setting may be given as: a value, an expression, a range, {tune: …}, or a list."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
 from risksweep_orchestrator.spec.catalogue import Setting
 from risksweep_orchestrator.spec.expressions import Expression, nearest
 from risksweep_workers.settings import TUNABLE, Attachment, SameAs, Tuned, Value
 
-MAX_POINTS = 100_000
+MAX_POINTS = 100_000  # on one axis, and in all of a spec's ranges together
+EXPRESSION_POINTS = 20  # what a point counts as if it is an expression, which is slow to read
 MAX_CANDIDATES = 1000
 RANGE_KEYS = ("linear", "log", "count", "step")
 
@@ -43,17 +45,26 @@ def names_in(item: Item) -> frozenset[str]:
     return item.names if isinstance(item, Expression | Candidates) else frozenset()
 
 
-class Given(NamedTuple):
+@dataclass(frozen=True)
+class Given:
     """A setting as the spec has it."""
 
     where: str
     value: Any
+    # Every algorithm, and every choice within one, reads the grid's axes again.
+    checked: dict[Setting, list[Item]] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def entries(self) -> list[Any]:
+        """A lone value is a list of one."""
+        return self.value if isinstance(self.value, list) else [self.value]
 
 
 def items(setting: Setting, given: Given) -> list[Item]:
     """List the distinct values, checked, and the expressions, which wait for their cell."""
-    where, value = given
-    entries = value if isinstance(value, list) else [value]
+    if setting in given.checked:
+        return given.checked[setting]
+    where, entries = given.where, given.entries
     if not entries:
         raise SpecError(where, "the list is empty; give at least one value")
     points: list[object] = []
@@ -63,9 +74,28 @@ def items(setting: Setting, given: Given) -> list[Item]:
         if len(points) > MAX_POINTS:
             raise SpecError(where, f"an axis may have at most {MAX_POINTS:,} values")
     found = (_item(setting, point, where) for point in points)
-    return list(
-        {item if isinstance(item, Attachment) else str(item): item for item in found}.values()
-    )
+    distinct = {item if isinstance(item, Attachment) else str(item): item for item in found}
+    return given.checked.setdefault(setting, list(distinct.values()))
+
+
+def check_ranges(sections: Mapping[str, Any]) -> None:
+    """Refuse ranges that are too long together, before any of their values is checked."""
+    waiting, points = list(sections.items()), 0
+    while waiting:
+        where, value = waiting.pop()
+        if isinstance(value, list):
+            waiting += [(where, entry) for entry in value]
+        elif isinstance(value, dict):
+            waiting += [(f"{where}.{key}", entry) for key, entry in value.items()]
+            with suppress(SpecError):  # it is no range, or `items` will say what is wrong
+                found = _range(value, where)
+                points += len(found) * (EXPRESSION_POINTS if _is_expression(found[0]) else 1)
+        if points > MAX_POINTS:
+            raise SpecError(
+                where,
+                f"a spec's ranges may hold {MAX_POINTS:,} values in all, or "
+                f"{MAX_POINTS // EXPRESSION_POINTS:,} expressions; use fewer points",
+            )
 
 
 def rounded(setting: Setting, value: Any) -> Any:

@@ -118,6 +118,7 @@ def catalogue_under(key: str) -> dict[str, Setting]:
     return {key: setting} | {k: found for part in parts for k, found in part.items()}
 
 
+@cache
 def own_axis(key: str) -> Setting:
     """A grid key of the user's own, which may be any number."""
     return Setting(key, _NUMBER)

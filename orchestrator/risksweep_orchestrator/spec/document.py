@@ -11,11 +11,13 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le
 
 from risksweep_orchestrator.errors import InputError, SpecError, shown, suggestion
-from risksweep_orchestrator.spec.axes import Given, items
+from risksweep_orchestrator.spec.axes import Given, check_ranges, items
 from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_under
 from risksweep_orchestrator.spec.expressions import Expression
 from risksweep_orchestrator.spec.tables import names_table, read_tables, table_keys
 from risksweep_orchestrator.store.schema import METRICS, RESERVED
+from risksweep_workers.cell import PENALTY_KEYS
+from risksweep_workers.models import MODELS
 from risksweep_workers.settings import Count, Positive
 
 SECTIONS = (
@@ -30,6 +32,7 @@ SECTIONS = (
     "tracking",
 )
 TOP_LEVEL_SETTINGS = ("n_test", "closed_form", "bias_variance", "dtype", "score", "lam", "penalty")
+MAX_ALGORITHMS, MAX_OWN_AXES = 1000, 100
 
 SEED = Setting("seeds", Annotated[int, Ge(0), Le(2**63 - 1)])
 SEED_COUNT = Setting("seeds", Annotated[int, Ge(1), Le(10**18)])
@@ -68,9 +71,12 @@ class Spec:
 def interpret(document: dict[str, Any], default_name: str, folder: Path = Path()) -> Spec:
     """A table's path starts from `folder`."""
     _section(document, "", (*SECTIONS, *TOP_LEVEL_SETTINGS))
+    check_ranges(document)
     known = catalogue()
     grid = _section(document.get("grid"), "grid.")
     own_axes = {key: given for key, given in grid.items() if key not in {*known, "seeds"}}
+    if len(own_axes) > MAX_OWN_AXES:
+        raise SpecError("grid", f"may have at most {MAX_OWN_AXES} keys of your own")
     for key, given in own_axes.items():
         _check_own_key(key, given.where)
 
@@ -87,11 +93,12 @@ def interpret(document: dict[str, Any], default_name: str, folder: Path = Path()
     for section in (data, grid):
         shared = _merged(shared, section)
 
-    algorithms, notes = [], tables.notes if tables else []
-    for label, (where, body) in _section(document.get("algorithms"), "algorithms.").items():
+    algorithms: list[Algorithm] = []
+    notes, allowed = tables.notes if tables else [], {*known, *own_axes, "seeds"}
+    for label, body in _section(document.get("algorithms"), "algorithms.").items():
         if not _is_label(label):
             raise SpecError("algorithms", f"{shown(label)} is no label; use one short line of text")
-        own = _section(body, where + ".", {*known, *own_axes, "seeds"})
+        own = _section(body.value, body.where + ".", allowed)
         settings = shared | own
         seeds = _seeds(settings.pop("seeds", Given("grid.seeds", 1)))
         losses = _losses(settings.pop("loss")) if "loss" in settings else [{}]
@@ -104,7 +111,11 @@ def interpret(document: dict[str, Any], default_name: str, folder: Path = Path()
                 notes.append(
                     f"{settings['n_test'].where} is ignored, as all held-out rows are used"
                 )
+        notes += _ignored_by_rule(settings, own)
         algorithms.append(Algorithm(label, variants, seeds))
+        if sum(len(algorithm.variants) for algorithm in algorithms) > MAX_ALGORITHMS:
+            problem = f"there may be {MAX_ALGORITHMS:,}, counting each once for each loss and table"
+            raise SpecError("algorithms", f"{problem}; give a setting a list of values instead")
     if not algorithms:
         raise SpecError(
             "algorithms", "name at least one, as in ols: {model: linear, solver: exact}"
@@ -179,12 +190,20 @@ def _check_own_key(key: str, where: str) -> None:
         raise SpecError(where, f"unknown key; {suggestion(key, {*catalogue(), 'seeds'})}")
 
 
+def _ignored_by_rule(settings: Settings, own: Settings) -> list[str]:
+    """Note a penalty that an algorithm gives to a model that takes none."""
+    name = settings["model"].value if "model" in settings else None
+    if not (isinstance(name, str) and name in MODELS and MODELS[name].rule):
+        return []
+    ignored = (own[key].where for key in PENALTY_KEYS if key in own)
+    return [f"{where} is ignored, as {name} takes no penalty" for where in ignored]
+
+
 def _losses(given: Given) -> list[Settings]:
     """Read a loss, or a list of them: each a name, or {name: …} with settings."""
-    entries = given.value if isinstance(given.value, list) and given.value else [given.value]
     allowed = {"name", "lam", "penalty", *catalogue_under("loss")} - {"loss"}
     variants = []
-    for entry in entries:
+    for entry in given.entries or [given.value]:
         named = isinstance(entry, dict)
         settings = _section(entry, given.where + ".", allowed) if named else {}
         name = settings.pop("name", Given(given.where, "square" if named else entry))

@@ -1,12 +1,14 @@
 """Turn a file, a dict or a `--set` option into plain data."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -17,13 +19,16 @@ from risksweep_workers.settings import Attachment
 
 MAX_BYTES = 128 * 1024
 MAX_DEPTH = 16
-MAX_NODES = 100_000  # with every alias written out
+MAX_IN_FILE = 10_000  # values, with every alias written out
+MAX_FROM_PYTHON = 100_000
+TEXT_PER_VALUE = 100  # characters, so that aliases of one long text count too
 
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # comes with text pasted from a page
 # From Python, these keys of `data` may hold rows. Those are kept as they are, and never copied.
 ROWS = ("frame", "x", "y", "dataset", "test_frame", "test_x", "test_y", "test_dataset")
 ROWS_OR_NAMES = (*ROWS, "group", "time")
 ATTACHED = "\0attached"  # marks an attachment's place while the rest is copied
+USE_RANGES = "write long lists as ranges"
 TAG = "tag:yaml.org,2002:"
 
 
@@ -34,8 +39,27 @@ def read_file(path: Path) -> Any:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if len(content) > MAX_BYTES:
-        raise InputError(f"is larger than {MAX_BYTES // 1024} KiB; write long lists as ranges")
+        raise InputError(f"is larger than {MAX_BYTES // 1024} KiB; {USE_RANGES}")
     return plain(_parse(content))
+
+
+def check_size(value: object, where: str = "") -> None:
+    """Refuse Python data that is too large to copy. Parts may be shared, or hold themselves."""
+    waiting, seen = [(value, where, 0)], 0
+    while waiting:
+        value, where, depth = waiting.pop()
+        if where.startswith("data.") and where.removeprefix("data.") in ROWS_OR_NAMES:
+            continue
+        if not isinstance(value, Mapping | list | tuple):
+            continue
+        if depth >= MAX_DEPTH:
+            raise SpecError(where, f"is nested more than {MAX_DEPTH} deep")
+        if (seen := seen + len(value)) > MAX_FROM_PYTHON:
+            raise InputError(f"has over {MAX_FROM_PYTHON:,} values; {USE_RANGES}")
+        if isinstance(value, Mapping):
+            waiting += [(v, f"{where}.{k}".lstrip("."), depth + 1) for k, v in value.items()]
+        else:
+            waiting += [(item, where, depth + 1) for item in value]
 
 
 def plain(value: object) -> Any:
@@ -56,8 +80,8 @@ def plain(value: object) -> Any:
             return {ATTACHED: len(attachments) - 1}
         if isinstance(item, PathLike):
             return fspath(item)
-        if isinstance(item, range) and item[MAX_NODES:]:
-            raise ValueError(f"{item} has over {MAX_NODES:,} values")
+        if isinstance(item, range) and item[MAX_FROM_PYTHON:]:
+            raise ValueError(f"{item} has over {MAX_FROM_PYTHON:,} values")
         if isinstance(item, range):
             return list(item)
         if isinstance(item, Mapping):
@@ -104,16 +128,29 @@ def _held(key: str, value: object) -> object:
     return Attachment(f"<{type(value).__name__}>", "", value)
 
 
+class _Composer(Composer):
+    """Gives up early, as reading all of the largest file could take several seconds."""
+
+    seen = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.seen += 1
+        if self.seen > MAX_IN_FILE:
+            raise ValueError(f"has over {MAX_IN_FILE:,} values; {USE_RANGES}")
+        return super().compose_node(parent, index)
+
+
 def _parse(content: bytes | str) -> Any:
     """Read YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = MAX_DEPTH
+    yaml.Composer, yaml.max_depth = _Composer, MAX_DEPTH
     try:
-        root = yaml.compose(content)
-        if root is None:
-            return None
-        _prepare(root)
-        return yaml.constructor.construct_document(root)
+        with warnings.catch_warnings(action="ignore"):  # of legal YAML, such as a reused anchor
+            root = yaml.compose(content)
+            if root is None:
+                return None
+            _prepare(root)
+            return yaml.constructor.construct_document(root)
     except ReaderError as error:
         raise InputError(f"byte {error.position} is not UTF-8 text; save it as UTF-8") from None
     except MarkedYAMLError as error:
@@ -140,12 +177,14 @@ def _prepare(root: Node) -> None:
                     key.tag = TAG + "str"
                 if key.value == "name" and isinstance(value, ScalarNode):
                     value.tag = TAG + "str"
-                children.append(value)
-        elif node.tag == TAG + "timestamp":
-            node.tag = TAG + "str"
+                children += [key, value]
+        else:
+            seen += len(node.value) // TEXT_PER_VALUE
+            if node.tag == TAG + "timestamp":
+                node.tag = TAG + "str"
         seen += len(children)
-        if seen > MAX_NODES:
-            raise ValueError(f"its aliases expand to over {MAX_NODES:,} values; use fewer")
+        if seen > MAX_IN_FILE:
+            raise ValueError(f"its aliases expand to over {MAX_IN_FILE:,} values; use fewer")
         waiting += children
 
 

@@ -28,9 +28,9 @@ class Tables(NamedTuple):
             filled = isinstance(self.variants[0][key], Filled)
             problem = "comes from the table; remove it" if filled else "belongs under data"
             raise SpecError(settings[key].where, problem)
-        where, n = settings.get("n", Given("grid.n", "all"))
-        n = [ALL_ROWS if each == "all" else each for each in (n if isinstance(n, list) else [n])]
-        return [settings | {"n": Given(where, n)} | variant for variant in self.variants]
+        given = settings.get("n", Given("grid.n", "all"))
+        n = Given(given.where, [ALL_ROWS if each == "all" else each for each in given.entries])
+        return [settings | {"n": n} | variant for variant in self.variants]
 
 
 def names_table(section: object) -> bool:

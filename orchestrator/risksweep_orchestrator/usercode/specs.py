@@ -11,7 +11,7 @@ from typing import Any
 from risksweep_orchestrator.errors import InputError, SpecError
 from risksweep_orchestrator.spec.axes import Given
 from risksweep_orchestrator.spec.document import Settings, Spec
-from risksweep_orchestrator.spec.reading import MAX_DEPTH
+from risksweep_orchestrator.spec.reading import check_size
 from risksweep_orchestrator.usercode import references
 from risksweep_orchestrator.usercode.naming import ADAPTERS
 from risksweep_workers.settings import Attachment
@@ -25,6 +25,7 @@ class Objects:
 
     def held(self, value: object, where: str = "") -> Any:
         """`value` is a whole spec, or what stands at the dotted key `where`."""
+        check_size(value, where)
         return _mapped(value, where, self._attached)
 
     def _attached(self, value: object, where: str) -> object:
@@ -58,10 +59,9 @@ def with_code(spec: Spec, folder: Path) -> Spec:
             if own := settings.get(f"{key}_code"):
                 raise SpecError(own.where, f"unknown key; write {key}: file.py:name")
             if given := settings.get(key):
-                listed = given.value if isinstance(given.value, list) else [given.value]
-                if any(entry in ADAPTERS.values() for entry in listed):
+                if any(entry in ADAPTERS.values() for entry in given.entries):
                     raise SpecError(given.where, f"name your code; {references.FORMS}")
-                entries = [attached(entry, given.where) for entry in listed]
+                entries = [attached(entry, given.where) for entry in given.entries]
                 if codes := [entry for entry in entries if isinstance(entry, Attachment)]:
                     names = [adapter if entry in codes else entry for entry in entries]
                     changed[key] = Given(given.where, names)
@@ -106,15 +106,13 @@ def _candidates(document: Mapping[str, Any], key: str, name: str) -> list[Attach
     return found
 
 
-def _mapped(value: Any, where: str, change: Callable[[object, str], object], depth: int = 0) -> Any:
+def _mapped(value: Any, where: str, change: Callable[[object, str], object]) -> Any:
     """Copy a part of a spec, changing each value that stands where code may."""
-    if depth > MAX_DEPTH:  # `plain` refuses it
-        return value
     if isinstance(value, Mapping):
         inside = f"{where}." if where else ""
-        return {k: _mapped(v, f"{inside}{k}", change, depth + 1) for k, v in value.items()}
+        return {k: _mapped(v, f"{inside}{k}", change) for k, v in value.items()}
     if not (where.rpartition(".")[2] in ADAPTERS or where.endswith("loss.name")):
         return value
     if isinstance(value, list | tuple):
-        return [_mapped(entry, where, change, depth + 1) for entry in value]
+        return [_mapped(entry, where, change) for entry in value]
     return change(value, where)

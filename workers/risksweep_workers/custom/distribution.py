@@ -60,7 +60,7 @@ class CustomDistribution(Distribution):
     # E[y|x] settles the best score for classes, but for real labels only under the square loss.
     square: bool = field(default=True, repr=False, metadata=DERIVED)
 
-    centred = False
+    centred, how_to_bound = False, "declare your distribution's `bounds`"
 
     def scored_in(self, score: Score) -> Self:
         return self if score.quadratic == self.square else replace(self, square=score.quadratic)

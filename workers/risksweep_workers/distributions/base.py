@@ -115,6 +115,7 @@ class Distribution(ABC):
     d: Count
 
     finite: ClassVar[bool] = False  # true if its rows come from a `split`, and none can be drawn
+    how_to_bound: ClassVar[str | None] = None  # what would give it `bounds`, if anything
     centred: ClassVar[bool] = True  # false unless its settings tell where its inputs lie
 
     @abstractmethod
@@ -185,6 +186,11 @@ class Distribution(ABC):
             for purpose in (Purpose.INPUTS, Purpose.NOISE)
         )
         return law.observe(inputs, noise, n)
+
+    def unbounded(self, need: str, instead: str) -> Refusal:
+        """Refuse a model that needs `bounds`. `instead` names others that do not."""
+        remedies = ", or ".join(filter(None, [self.how_to_bound, f"use the model {instead}"]))
+        return Refusal("model", f"{need} bounded inputs; {remedies}")
 
     def refusal(self, key: str, name: str, score: Score) -> Refusal | None:
         """Why the loss or score `name`, given as setting `key`, does not apply to these labels."""

@@ -67,7 +67,7 @@ class Normal(NoiseLaw):
         return normal_density(z)
 
     def survival(self, z: Array) -> Array:
-        return torch.from_numpy(z / math.sqrt(2)).erfc().numpy() / 2
+        return np.asarray(torch.from_numpy(z / math.sqrt(2)).erfc().numpy() / 2)
 
     def overshoot(self, z: Array) -> Array:
         return self.density(z) - z * self.survival(z)

@@ -27,5 +27,5 @@ def graded(low: float, high: float, bends: Sequence[float]) -> tuple[Array, Arra
     return nodes.ravel(), weights.ravel()
 
 
-def normal_density(z: Array) -> Array:
+def normal_density(z: NDArray[np.floating]) -> Array:
     return np.asarray(np.exp(-z * z / 2) / math.sqrt(2 * math.pi))

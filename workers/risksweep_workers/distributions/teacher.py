@@ -56,6 +56,8 @@ class Teacher(Distribution):
     noise_law: Annotated[NoiseLaw, OneOf(NOISE_LAWS, "gaussian")]
     labels: Annotated[Real | Sign, OneOf({"real": Real, "sign": Sign}, "real")]
 
+    how_to_bound = "use inputs: uniform or sphere"
+
     @property
     def n_classes(self) -> int:
         return 2 if isinstance(self.labels, Sign) else 0

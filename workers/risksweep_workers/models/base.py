@@ -201,6 +201,11 @@ class Model(ABC):
         return 1.0
 
     @property
+    def affine(self) -> bool:
+        """Whether its class is known to hold a + b·f with each f, so labels' units are free."""
+        return False
+
+    @property
     def rough(self) -> bool:
         """Whether its family has a `roughness`."""
         return False

@@ -3,6 +3,8 @@
 The risk of any member bounds it. The member here is fitted on all training rows, with its own
 preprocessing, and with a ridge or a stopping time that their last fifth chooses. It depends on the
 class, the score and the seed, and never on a job's n, loss, penalty or solver.
+
+Adam's steps have a fixed size, so where the class allows, it sees standardised labels.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from risksweep_workers.columns import Method
 from risksweep_workers.cost import Cost, total
 from risksweep_workers.fitting import fit, fit_cost
 from risksweep_workers.grouping import positions
-from risksweep_workers.losses import CrossEntropy, Loss, Square
+from risksweep_workers.losses import CrossEntropy, Huber, Loss, Square
 from risksweep_workers.models.base import Model
 from risksweep_workers.penalties import L2
 from risksweep_workers.risk.sampling import held_out
@@ -41,6 +43,7 @@ class Bounds:
 
     def __init__(self, cells: Sequence[Cell], seeds: Sequence[int], device: torch.device) -> None:
         members = _members(cells)
+        self.data, self.score = cells[0].data, cells[0].score
         self.places = {model: place for place, model in enumerate(members)}
         shape = len(seeds), len(members)
         self.losses = torch.zeros(*shape, cells[0].n_test, dtype=torch.float64, device=device)
@@ -48,7 +51,8 @@ class Bounds:
         self.train_risks = {cell.n: self.losses.new_zeros(shape) for cell in cells}
 
         for places, these in _alike(list(members.values())):
-            if these[0].loss.regression and these[0].loss.curvature is None:
+            loss, rescaled = these[0].loss, these[0].data != self.data
+            if loss.regression and (loss.curvature is None or (rescaled and not loss.quadratic)):
                 for row, seed in enumerate(seeds):
                     scaled = _in_label_units(these, seed)
                     self._fill(slice(row, row + 1), places, scaled, [seed])
@@ -64,18 +68,24 @@ class Bounds:
         lost = choice.take(fitted.diverged(trial.objective(fitted.theta, choice.cells)))
         self.method[rows, places] = torch.where(lost, Method.unknown, Method.upper_bound).double()
 
+        assert trial.split
+        unit = trial.y.new_ones(1)
+        if trial.data != self.data and trial.split.label_units:
+            unit = trial.y.new_tensor(trial.split.label_units[1][:, None])
+
         theta = choice.take(fitted.theta).masked_fill(lost[..., None], 0)
         predict, done = trial.family.predictor(theta), 0
         for x, y in held_out(trial, cells[0].n_test, len(cells)):
             block = slice(done, done := done + x.shape[1])
-            self.losses[rows, places, block] = trial.score.value(predict(x), y[:, None])
+            self.losses[rows, places, block] = self.score.value(
+                unit * predict(x), unit * y[:, None]
+            )
 
         widest = [max(choice.cells, key=lambda cell: cell.size)] * len(cells)
         walked = trial.fitted(theta, widest)
         losses: Annotated[Tensor, "seed class n"] = torch.cat(
-            [trial.score.value(scores, y) for _, _, scores, y in walked], dim=-1
+            [self.score.value(unit * scores, unit * y) for _, _, scores, y in walked], dim=-1
         )
-        assert trial.split
         for n, risks in self.train_risks.items():
             risks[rows, places] = losses[..., trial.split.window(n)].mean(-1)
 
@@ -117,7 +127,9 @@ def _member(cell: Cell) -> Cell | None:
             return None
         sampling, schedule = Replacement(0), Constant()
         adam = Adam(batch=BATCH, sampling=sampling, schedule=schedule)
-        return _tuning(replace(member, solver=adam), dtype=model.dtype, lr=RATES, steps=STEPS)
+        units = {"standardise_target": True} if model.affine and not cell.data.n_classes else {}
+        member = replace(member, solver=adam)
+        return _tuning(member, dtype=model.dtype, lr=RATES, steps=STEPS, **units)
 
     width = model.width(member.shape)
     if not loss.quadratic and _products(n * member.shape.outputs, member.size) > MOST_ITERATED:
@@ -140,9 +152,16 @@ def _tuning(cell: Cell, **settings: Value) -> Cell | None:
 
 
 def _in_label_units(cells: Sequence[Cell], seed: int) -> list[Cell]:
-    """The absolute loss grows as the labels do and a ridge as their square, so lam must shrink."""
+    """Scale the settings that have the labels' units.
+
+    The absolute loss grows as the labels do and a ridge as their square, so lam must shrink. So
+    must Huber's delta, where the labels were standardised for this fit alone.
+    """
     split = cells[0].data.split([seed], torch.device("cpu"), cells[0].n, cells[0].n, False)
     assert split
+    if isinstance(loss := cells[0].loss, Huber) and split.label_units:
+        delta = loss.delta / split.label_units[1].item()
+        return [build(Cell, cell.settings | {"delta": delta}) for cell in cells]
     unit = float((split.sample.y - split.sample.y.mean()).abs().mean()) or 1.0
     return [
         build(Cell, cell.settings | {"lam": tuple(lam / unit for lam in cell.tuned["lam"])})

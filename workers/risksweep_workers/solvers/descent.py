@@ -73,7 +73,7 @@ class Descent(Iterative):
 
     def refusal(self, cell: "Cell") -> Refusal | None:
         if self.lr is None and not cell.model.linear_in_theta:
-            problem = f"{cell.settings['model']} is not linear in θ, and so has no default rate"
+            problem = f"{cell.name('model')} is not linear in θ, and so has no default rate"
             return Refusal("lr", f"{problem}; give one, such as lr: 0.05")
         return None
 

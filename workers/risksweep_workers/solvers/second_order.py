@@ -69,7 +69,7 @@ class SecondOrder(Iterative):
         if cell.loss.curvature is None:
             smooth = "huber" if cell.loss.regression else "logistic"
             remedy = f"use {smooth}, or the solver {others} or sgd"
-            return Refusal("loss", f"{names['loss']} {problem}; {remedy}")
+            return Refusal("loss", f"{cell.name('loss')} {problem}; {remedy}")
         if cell.lam and not cell.penalty.quadratic:
             remedy = f"use l2, or the solver {others} or sgd"
             return Refusal("penalty", f"{names['penalty']} {problem}; {remedy}")

@@ -29,7 +29,7 @@ def ridge(spectrum: Spectrum, n: int, lam: float, noise: float) -> float:
     Here κ[1 − Σ ω/(ω + κ) / n] = lam, and q = Σ ω²/(ω + κ)² / n.
     """
     values, counts, powers = spectrum
-    low, high = 1e-30 * values.min(), lam + counts @ values / n
+    low, high = 1e-30 * float(values.min()), lam + float(counts @ values) / n
     for _ in range(64):  # bisection in log κ, since the variances may span many decades
         kappa = math.sqrt(low) * math.sqrt(high)
         below = kappa * (1 - counts @ (values / (values + kappa)) / n) < lam

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risksweep_orchestrator.analysis.curves import tuned_words
 from risksweep_orchestrator.analysis.findings.finding import Settings
 from risksweep_orchestrator.analysis.findings.inference import Flags, Floats, Integers, median
 from risksweep_orchestrator.analysis.tables import Tables
@@ -21,17 +22,8 @@ ROUNDING_32 = 64 * float(np.finfo(np.float32).eps)
 PROBLEM = frozenset(
     {"n", "d", "score", "delta", "kind", "inputs", "spectrum", "target", "link", "teacher_width"}
     | {"signal", "weights", "noise", "noise_law", "dof", "labels", "flip", "flip_test"}
-    | {
-        "blocks",
-        "separation",
-        "classes",
-        "path",
-        "task",
-        "test_fraction",
-        "test_path",
-        "standardise",
-        "standardise_target",
-    }
+    | {"blocks", "separation", "classes", "kind_code", "target_code", "table", "task", "n_rows"}
+    | {"n_train", "test_fraction", "standardise", "standardise_target"}
 )
 
 
@@ -104,9 +96,9 @@ class Panel:
             codes = np.full(len(position), len(texts.dictionary))
             codes[cell[np.asarray(these)]] = np.asarray(texts.indices)
             kind = self.cells[key].type
-            axes[key] = Axis(
-                codes, [*(_parsed(t, kind) for t in texts.dictionary.to_pylist()), None]
-            )
+            values = [_parsed(text, kind) for text in texts.dictionary.to_pylist()]
+            words = tuned_words(texts.dictionary.to_pylist())
+            axes[key] = Axis(codes, [*(words.get(value, value) for value in values), None])
         return axes
 
     @property

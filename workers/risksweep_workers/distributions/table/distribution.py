@@ -20,6 +20,8 @@ SHUFFLE = 30e-9  # seconds a row, and four times that with classes or groups
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Distribution):
+    """The rows of a table, split into training and test rows anew for each seed."""
+
     table: Attachment  # of `Records`
     task: Literal["regression", "classification"]
     n_rows: Count  # without those of a test file

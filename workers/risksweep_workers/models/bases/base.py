@@ -75,8 +75,7 @@ class IntervalBasis(Basis):
 
     def refusal(self, cell: "Cell") -> Refusal | None:
         if cell.data.bounds is None:
-            remedy = f"use inputs: uniform, or {self.alternative}"
-            return Refusal("model", f"wavelets and splines need bounded inputs; {remedy}")
+            return cell.data.unbounded("wavelets and splines need", self.alternative)
         return super().refusal(cell)
 
     def impossibility(self, data: Distribution) -> Refusal | None:

@@ -106,7 +106,8 @@ class Margins(LinearRisk):
             terms = ramp_where(mean, -slope * cos, spread, shift, score.scale_free)
         else:
             terms = ramp(mean, slope.hypot(spread), score.scale_free)
-        return (terms * chance).sum(-2) @ new(weights) / (1 + self.clouds)
+        total: Tensor = (terms * chance).sum(-2) @ new(weights)
+        return total / (1 + self.clouds)
 
     def best(self, ms: Sequence[int], intercept: bool) -> tuple[Intercepts, Slopes]:
         """By symmetry there is no intercept, and θ̄ lies along the visible part of the direction."""

@@ -28,7 +28,7 @@ def infinite_constant(cell: "Cell", where: str) -> Refusal | None:
     """Refuse a loss whose best constant is infinite for labels that all agree."""
     if not cell.loss.vanishes_at_infinity:
         return None
-    problem = f"{cell.settings['loss']} gives {cell.settings['model']} an infinite score {where}"
+    problem = f"{cell.name('loss')} gives {cell.name('model')} an infinite score {where}"
     return Refusal("loss", f"{problem}; use square, which estimates the same probabilities")
 
 

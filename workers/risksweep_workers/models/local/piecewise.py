@@ -75,8 +75,7 @@ class PiecewiseConstant(Model):
 
     def refusal(self, cell: "Cell") -> Refusal | None:
         if cell.data.bounds is None:
-            remedy = "use a teacher with inputs: uniform or sphere, or the knn model"
-            return Refusal("model", f"piecewise_constant needs bounded inputs; {remedy}")
+            return cell.data.unbounded("piecewise_constant needs", "knn")
         if isinstance(self.values, Fitted):
             return infinite_constant(cell, "in a cell whose labels agree")
         if not cell.data.knows_bayes:

@@ -65,6 +65,10 @@ class Network(Model):
         """Whether the outer layer alone is trained."""
         return not any(self.factors[1:])
 
+    @property
+    def affine(self) -> bool:
+        return self.intercept and bool(self.lr_outer)
+
     def layers(self, d: int, outputs: int) -> Layers:
         """Without the parametrisation's scales."""
         depth = self.hidden_layers
