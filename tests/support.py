@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+from hypothesis import HealthCheck, settings
 from ruamel.yaml import YAML
 
 import risksweep
@@ -13,6 +14,17 @@ from risksweep.api import request
 from risksweep_orchestrator import pipeline
 
 COMMAND = [str(Path(sys.executable).with_name("risksweep"))]
+
+
+def seeded(examples):
+    """Hypothesis, with the same examples on every run and no folder of its own."""
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 def spec(**sections):

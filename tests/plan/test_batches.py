@@ -1,16 +1,17 @@
 """However a grid is cut, every missing job is in exactly one batch."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from risksweep_orchestrator.plan.backlog import Backlog, Offer
 from risksweep_orchestrator.plan.batches import Schedule
 from risksweep_workers.jobs import jobs_cost
-from support import plan, spec
+from support import plan, seeded, spec
 
 FEATURES = {"model": "random_features", "solver": "exact"}
 MIXED = spec(
@@ -29,13 +30,7 @@ def drain(schedule):
     return list(iter(lambda: backlog.take(Offer()), None))
 
 
-@settings(
-    max_examples=25,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+@seeded(25)
 @given(st.integers(1, 200), st.integers(30, 36), st.floats(0.1, 1), st.integers(0, 99))
 def test_each_missing_job_once(slots, log_memory, share, seed):
     grid = plan(MIXED).grid
@@ -54,6 +49,36 @@ def test_each_missing_job_once(slots, log_memory, share, seed):
     for task in tasks:
         assert len({cell.sharing() for cell in task.batch.cells}) == 1
         assert task.batch.stack * jobs_cost(task.batch.cells, True).memory <= 2**log_memory
+
+
+OFFERS = st.builds(
+    Offer,
+    gpu=st.booleans(),
+    memory=st.sampled_from([2**16, 2**26, 2**34]),
+    last_resort=st.booleans(),
+    peers=st.integers(1, 50),
+    rivals=st.integers(0, 50),
+)
+
+
+@seeded(40)
+@given(st.integers(1, 200), st.lists(st.tuples(OFFERS, st.integers(0, 3)), max_size=30))
+def test_each_job_once_whichever_slots_ask_and_whatever_they_hand_back(slots, turns):
+    grid = plan(MIXED).grid
+    every_seed = dict.fromkeys(range(len(grid.rows)), np.arange(9))
+    backlog, found = Backlog(Schedule(grid, every_seed, slots, 2**36)), Counter()
+    backlog.release()
+    for offer, kept in turns:
+        if task := backlog.take(offer):
+            found.update(product(task.lot.rows, task.seeds[:kept].tolist()))
+            if len(rest := task.seeds[kept:]):
+                places = np.arange(len(task.lot.rows))
+                for half in np.array_split(places, min(len(places), 2)):
+                    backlog.put_back(task.lot.again(rest, half.tolist()))
+    for task in iter(lambda: backlog.take(Offer()), None):
+        found.update(product(task.lot.rows, task.seeds.tolist()))
+    assert found == Counter(product(range(len(grid.rows)), range(9)))
+    assert backlog.load.batches == 0
 
 
 @pytest.mark.parametrize("slots", [1, 2, 500])

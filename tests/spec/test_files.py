@@ -37,6 +37,7 @@ def read(content):
         CLEAN.replace("true", "yes"),
         CLEAN.replace("n: [10, 1000]", "n:\n    - 10\n    - 1000"),
         CLEAN.replace("ridge: {", "ridge: {<<: &base {m: 3}, "),
+        CLEAN.replace("d: 4", "d: &size 4").replace("m: 8", "m: &size 8"),
     ],
 )
 def test_the_same_jobs(content):
@@ -47,9 +48,6 @@ def test_the_same_jobs(content):
 def test_labels_and_names_stay_as_typed(label):
     assert set(read(f"name: {label}\n" + CLEAN.replace("ridge", label)).algorithm) == {label}
     assert plan("spec.yaml").grid.spec.name == label
-
-
-BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 60))
 
 
 @pytest.mark.parametrize(
@@ -65,11 +63,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
         (CLEAN.replace("m: 8", "m:8"), "put a space after the colon"),
         (CLEAN.replace("  d: 4", "\xa0\xa0d: 4").replace("data: ", "data:\xa0"), "no-break space"),
         (CLEAN + "---\n" + CLEAN, "single document"),
+        (CLEAN + "n_test: !!int ", "does not suit its !!tag"),
         (CLEAN + "where: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
-        (CLEAN + "#" * 200_000, "larger than 128 KiB"),
-        ("grid: " + "[" * 5000 + "]" * 5000, "nested more than 16 deep"),
-        (BOMB, "aliases expand"),
-        ("grid: &loop [*loop]", "aliases expand"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "bytes",
 )

@@ -75,7 +75,11 @@ class Schedule:
         return [self.grid.rows[row].point.cell for row in rows]
 
     def _block(self, rows: list[int], seeds: Seeds) -> Block:
-        return Block(rows, seeds, jobs_cost(self.cells(rows), self.grid.spec.decompose))
+        cells = self.cells(rows)
+        # Costing a cell may build its distribution, which must itself fit.
+        if (least := 8 * cells[0].n * cells[0].data.d) > self.memory_limit:
+            raise self._too_large(Block(rows, seeds, Cost(scratch=least)))
+        return Block(rows, seeds, jobs_cost(cells, self.grid.spec.decompose))
 
     def _split(self, block: Block) -> Iterator[Block]:
         """Halve a block's cells while one seed is too large, or too long and little is shared."""

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from risksweep_orchestrator.errors import SpecError, counted, suggestion
@@ -18,6 +19,7 @@ from risksweep_workers.settings import Attachment
 
 MAX_JOBS = 20_000_000
 MAX_CELLS = 1_000_000
+MAX_CHOICES = 5000
 MAX_TRACKED_JOBS = 10_000  # MLflow takes about 20 ms a run
 
 
@@ -80,14 +82,21 @@ def _subgrids(spec: Spec) -> dict[str, list[Subgrid]]:
     """Count the grid without walking it, so that one past the limits is refused at once."""
     known, cells, jobs = catalogue(), 0, 0
     found: dict[str, list[Subgrid]] = {algorithm.label: [] for algorithm in spec.algorithms}
-    for algorithm in spec.algorithms:
-        for given in algorithm.variants:
-            for chosen in choices(algorithm.label, given, choices_in(Cell), {}):
-                subgrid = Subgrid(spec, algorithm.label, given, known, chosen)
-                found[algorithm.label].append(subgrid)
-                cells, jobs = cells + subgrid.size, jobs + subgrid.size * len(algorithm.seeds)
-                if jobs > MAX_JOBS or cells > MAX_CELLS:
-                    raise _too_large(algorithm, subgrid, cells, jobs)
+    ways = (
+        (algorithm, given, chosen)
+        for algorithm in spec.algorithms
+        for given in algorithm.variants
+        for chosen in choices(algorithm.label, given, choices_in(Cell), {})
+    )
+    if len(listed := list(islice(ways, MAX_CHOICES + 1))) > MAX_CHOICES:
+        problem = f"has over {MAX_CHOICES:,} combinations of model, solver, loss and other choices"
+        raise SpecError("grid", f"{problem}; shorten a list of names")
+    for algorithm, given, chosen in listed:
+        subgrid = Subgrid(spec, algorithm.label, given, known, chosen)
+        found[algorithm.label].append(subgrid)
+        cells, jobs = cells + subgrid.size, jobs + subgrid.size * len(algorithm.seeds)
+        if jobs > MAX_JOBS or cells > MAX_CELLS:
+            raise _too_large(algorithm, subgrid, cells, jobs)
     return found
 
 
@@ -135,5 +144,7 @@ def _rows(algorithm: Algorithm, subgrid: Subgrid, dropped: Counter[str]) -> Iter
             raise SpecError(subgrid.location(refusal.key), refusal.reason)
         elif impossibility := point.cell.impossibility():
             dropped[impossibility.reason] += 1
+        elif point.cell.size >= 2**63:
+            raise SpecError(subgrid.location("m"), "gives too many parameters to store; lower it")
         else:
             yield Row(algorithm, subgrid, point, cell_key(point.cell))

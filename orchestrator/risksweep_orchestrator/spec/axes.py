@@ -45,14 +45,14 @@ def names_in(item: Item) -> frozenset[str]:
     return item.names if isinstance(item, Expression | Candidates) else frozenset()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Given:
     """A setting as the spec has it."""
 
     where: str
     value: Any
     # Every algorithm, and every choice within one, reads the grid's axes again.
-    checked: dict[Setting, list[Item]] = field(default_factory=dict, compare=False, repr=False)
+    checked: dict[Setting, list[Item]] = field(default_factory=dict, repr=False)
 
     @property
     def entries(self) -> list[Any]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -95,12 +96,13 @@ def interpret(document: dict[str, Any], default_name: str, folder: Path = Path()
 
     algorithms: list[Algorithm] = []
     notes, allowed = tables.notes if tables else [], {*known, *own_axes, "seeds"}
+    seeds_of = cache(_seeds)  # the grid's are read once, for all algorithms
     for label, body in _section(document.get("algorithms"), "algorithms.").items():
         if not _is_label(label):
             raise SpecError("algorithms", f"{shown(label)} is no label; use one short line of text")
         own = _section(body.value, body.where + ".", allowed)
         settings = shared | own
-        seeds = _seeds(settings.pop("seeds", Given("grid.seeds", 1)))
+        seeds = seeds_of(settings.pop("seeds", Given("grid.seeds", 1)))
         losses = _losses(settings.pop("loss")) if "loss" in settings else [{}]
         # An algorithm's own settings win over those of a loss that it inherits.
         kept = {key: given for key, given in own.items() if key not in ("loss", "seeds")}

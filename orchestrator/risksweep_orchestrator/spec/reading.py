@@ -157,8 +157,10 @@ def _parse(content: bytes | str) -> Any:
         pasted = NO_BREAK_SPACE in (content.encode() if isinstance(content, str) else content)
         hint = "; the file holds a no-break space, which YAML does not take for a space"
         raise InputError(_explain(error) + hint * pasted) from None
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+    except (YAMLError, ValueError) as error:
         raise InputError(str(error)) from None
+    except (TypeError, LookupError, AssertionError):  # ruamel's, for a tag on the wrong value
+        raise InputError("a value does not suit its !!tag; remove the tag") from None
 
 
 def _prepare(root: Node) -> None:
