@@ -26,12 +26,31 @@ from risksweep.terminal.diagnose import diagnose
 from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
 
 app = typer.Typer(
-    help="Generalisation curves and error decompositions, from sweeps over n, m, d and seeds.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"risksweep {version('risksweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Generalisation curves and error decompositions, from sweeps over n, m, d and seeds.
+
+    To begin: risksweep run double-descent
+    """
 
 
 @app.command()
@@ -46,7 +65,7 @@ def run(
     no_tracking: NoTracking = False,
     overrides: Set = None,
 ) -> None:
-    """Run the jobs that are missing, and write the tables and the report."""
+    """Run the missing jobs, and write the tables and the report."""
     from risksweep.terminal.summaries import show_results
     from risksweep.terminal.watcher import Watcher, plain_console
     from risksweep_orchestrator import pipeline
@@ -140,7 +159,7 @@ def ui(
         int | None, typer.Option(min=1, max=65535, help="[default: 5000, or any free port]")
     ] = None,
 ) -> None:
-    """Serve the MLflow UI on loopback, and print a link to the latest sweep."""
+    """Serve the MLflow UI on loopback, with a link to the latest sweep."""
     from risksweep_orchestrator.tracking.location import resolve
     from risksweep_orchestrator.tracking.ui import serve
 

@@ -102,7 +102,7 @@ def collect(
         Path | None, typer.Option(metavar="DIR", help="On this machine.  [default: runs/<name>]")
     ] = None,
 ) -> None:
-    """Fetch a submitted sweep's rows so far, and write the tables and the report here."""
+    """Fetch a submitted sweep's rows so far, and report on them here."""
     from risksweep.terminal.summaries import show_counts, show_failures
     from risksweep.terminal.watcher import plain_console
     from risksweep_orchestrator import pipeline

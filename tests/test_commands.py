@@ -4,12 +4,14 @@ import os
 import pty
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import torch
 from typer.testing import CliRunner
 
+from risksweep import InputError
 from risksweep.cli import app
 from support import COMMAND, command, plan, spec, sweep, write_spec
 
@@ -119,3 +121,16 @@ def test_reading_results_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "pandas" in loaded.split()
     assert not {"torch", "ray", "mlflow", "matplotlib"} & set(loaded.split())
+
+
+def test_the_version_and_the_whole_of_each_commands_summary_are_shown():
+    assert output("--version") == f"risksweep {version('risksweep')}\n"
+    assert "..." not in output("--help").partition("Commands:")[2]
+
+
+def test_diagnose_says_how_to_give_a_tables_keys():
+    Path("t.csv").write_text("a;y\n" + "".join(f"1,{k:03};0,{k:03}\n" for k in range(30)))
+    with pytest.raises(InputError, match=r"data.target: is missing.*\nGive these as --target"):
+        output("diagnose", "t.csv")
+    with pytest.raises(InputError, match="24 training rows are too few"):
+        output("diagnose", "t.csv", "--target", "y", "--set", "data.decimal=,")

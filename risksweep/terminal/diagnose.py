@@ -7,6 +7,13 @@ import typer
 
 from risksweep.arguments import DeviceOption, ExecutorOption, NoTracking, Set, TrackingUri
 from risksweep.diagnosis import MODEL, Task, saved_spec
+from risksweep_orchestrator.errors import InputError, SpecError
+
+# A table's faults are worded for a spec, which this command's user has not written.
+DATA_KEYS = (
+    "Give these as --target, --task, --drop, --group or --time, "
+    "and other keys as in --set data.missing=[-999]"
+)
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -31,13 +38,18 @@ def diagnose(
     tracking_uri: TrackingUri = None,
     no_tracking: NoTracking = False,
 ) -> None:
-    """Say whether more data, a larger model or longer training would help most."""
+    """Ask what helps most: more data, a larger model or longer training."""
     from risksweep.cli import run
 
     columns = {"target": target, "task": task, "drop": drop or None, "group": group, "time": time}
-    saved = saved_spec(
-        file, None, columns, model, (rows, m, steps), overrides or [], out, quiet=False
-    )
+    try:
+        saved = saved_spec(
+            file, None, columns, model, (rows, m, steps), overrides or [], out, quiet=False
+        )
+    except SpecError as error:
+        if not str(error).startswith("data."):
+            raise
+        raise InputError(f"{error}\n{DATA_KEYS}") from None
     assert isinstance(saved.source, Path)
     run(
         saved.source,

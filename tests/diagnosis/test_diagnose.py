@@ -108,6 +108,17 @@ class TestFromPython:
         from_object = diagnose(*table(), model=make, out="object", **QUICK)
         assert gains(from_object.verdict) == pytest.approx(gains(from_file.verdict))
 
+    def test_a_network_of_one_size(self):
+        def make(d, width=3):
+            return torch.nn.Sequential(torch.nn.Linear(d, width), torch.nn.Linear(width, 1))
+
+        verdict = diagnose(*table(), model=make, **QUICK | {"m": None}).verdict
+        assert [gain["doubled"] for gain in verdict["gains"].values()] == ["n", "steps"]
+        with pytest.raises(risksweep.InputError, match="m: <make> has no argument named m"):
+            diagnose(*table(), model=make, **QUICK)
+        with pytest.raises(risksweep.InputError, match="does not say which function"):
+            diagnose(*table(), model="net.py")
+
     @pytest.mark.parametrize(
         ("model", "asked"),
         [("linear", ["n"]), ("knn", ["n"]), ("random_features", ["n", "m"])],

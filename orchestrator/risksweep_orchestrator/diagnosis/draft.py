@@ -13,6 +13,7 @@ from risksweep_orchestrator.plan.grid import expand
 from risksweep_orchestrator.spec import reading
 from risksweep_orchestrator.spec.catalogue import REQUIRED, catalogue
 from risksweep_orchestrator.spec.document import SIZE, interpret
+from risksweep_orchestrator.usercode.references import names_code
 from risksweep_orchestrator.usercode.specs import Objects, with_code
 from risksweep_workers.cell import Cell
 from risksweep_workers.distributions.table.distribution import Table
@@ -79,6 +80,12 @@ def draft(question: Question) -> Draft:
     if "score" not in asked and changes:
         changes["score"] = changes["loss"]
     notes = []
+    if sizes.m and like.settings["m"] is None:
+        problem = f"{like.name('model')} has no argument named m"
+        if given["m"]:
+            raise InputError(f"m: {problem}; name its size so, or leave this out")
+        notes.append(f"{problem}, so its size is not doubled")
+        sizes = replace(sizes, m=None)
     if (fraction := _smaller_test_share(table)) and "test_fraction" not in asked.get("data", {}):
         document["data"] = document["data"] | {"test_fraction": fraction}
         n_train = Loaded(table.table, table.n_rows, []).training_rows(fraction)
@@ -106,7 +113,7 @@ def _algorithm(
     model: object, m: int | None, steps: int | None
 ) -> tuple[Document, int | None, int | None]:
     """The algorithm's settings, with the m and the steps to double, if it has any."""
-    known = isinstance(model, str) and ":" not in model
+    known = isinstance(model, str) and not names_code(model)
     kind = MODELS.get(str(catalogue()["model"].check(model, "model"))) if known else None
     size = catalogue(kind).get("m") if kind else None
     if kind and m and not size:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from risksweep_orchestrator.errors import SpecError, shown, suggestion
+from risksweep_orchestrator.usercode.naming import ADAPTERS
 from risksweep_workers.cell import Cell
 from risksweep_workers.settings import (
     Attachment,
@@ -58,7 +59,7 @@ class Setting:
         if names := self.schema.get("enum"):
             name = re.sub(r"[- ]", "_", str(value).strip().lower())
             if name not in names:
-                hint = suggestion(name, names)
+                hint = suggestion(name, {*names} - {*ADAPTERS.values()})
                 raise SpecError(where, f"{shown(value)} is not a known {self.key}; {hint}")
             return name
         if (text := marker(self.hint, Canonical)) and value is not None:

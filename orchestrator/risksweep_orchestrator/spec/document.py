@@ -17,6 +17,7 @@ from risksweep_orchestrator.spec.catalogue import Setting, catalogue, catalogue_
 from risksweep_orchestrator.spec.expressions import Expression
 from risksweep_orchestrator.spec.tables import names_table, read_tables, table_keys
 from risksweep_orchestrator.store.schema import METRICS, RESERVED
+from risksweep_orchestrator.usercode.naming import CODE_KEYS
 from risksweep_workers.cell import PENALTY_KEYS
 from risksweep_workers.models import MODELS
 from risksweep_workers.settings import Count, Positive
@@ -171,7 +172,7 @@ def _section(body: object, prefix: str, allowed: Collection[str] | None = None) 
         elif key.isdigit():
             hint = "write decimals with a point, and lists in [brackets]"
         else:
-            hint = suggestion(key, allowed)
+            hint = suggestion(key, {*allowed} - CODE_KEYS.keys())
         raise SpecError(prefix + key, f"unknown key here; {hint}")
     return {key: Given(prefix + key, value) for key, value in body.items()}
 

@@ -101,8 +101,10 @@ def assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not key:
         raise SpecError(f"--set {text}", "write KEY=VALUE, as in --set grid.seeds=4")
+    if key == "name" or value in (",", "|"):  # a decimal mark or a delimiter, which is no YAML
+        return key, value
     try:
-        return key, value if key == "name" else _parse(value)
+        return key, _parse(value)
     except InputError as error:
         raise SpecError(f"--set {key}", str(error)) from None
 
