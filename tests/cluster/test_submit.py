@@ -66,12 +66,14 @@ def test_a_sweep_outlives_its_submitter_and_is_stopped_and_collected(cluster):
 
 def test_a_sweep_is_followed_to_its_end_on_s3(cluster, s3):
     options = ["--out", "s3://sweeps/submitted", "--follow", "--no-tracking"]
-    shown = invoke(cluster, "submit", write_spec(spec()), *options)
+    document = spec(grid={"n": [10, 30], "d": [1, 2], "seeds": 3})
+    shown = invoke(cluster, "submit", write_spec(document), *options)
     assert "12/12 jobs" in shown
     assert "Report: s3://sweeps/submitted/report.html" in shown
     assert "had already ended" in invoke(cluster, "stop")
     invoke(cluster, "collect")
-    assert_same_rows(risksweep.load("runs/small").results, sweep(spec()).results)
+    assert_same_rows(risksweep.load("runs/small").results, sweep(document).results)
+    assert Path("runs/small/figures/fits.svg").exists()
 
 
 def test_the_dashboard_wants_the_token(cluster):
@@ -101,12 +103,11 @@ def test_bad_input_is_refused_before_anything_is_sent():
 
 def test_a_large_record_is_exported_in_rounds(monkeypatch, capsys):
     monkeypatch.setattr(export, "BYTES_AT_ONCE", 1)
-    touch(
-        "out/plan.parquet", *(f"out/parts/{k}.parquet" for k in (1, 2, 3)), "out/parts/.unfinished"
-    )
+    touch("out/plan.parquet", "out/fits.parquet", "out/parts/.unfinished")
+    touch(*(f"out/parts/{k}.parquet" for k in (1, 2, 3)))
     export.export(Path("out"), {"1.parquet"})
     lines = [line.split()[1] for line in capsys.readouterr().out.splitlines()]
-    assert lines == ["plan.parquet", "2.parquet", "1"]
+    assert lines == ["plan.parquet", "fits.parquet", "2.parquet", "1"]
 
 
 class TestLuggage:

@@ -16,7 +16,7 @@ from risksweep_orchestrator.store.folder import Folder
 from risksweep_orchestrator.store.places import bucket_url, open_folder
 
 # The name comes from another machine, so it is checked before it becomes a path.
-_FILE = re.compile(rf"^{export.FILE}(plan\.parquet|\d[\w-]*\.parquet) (\S*)$", re.MULTILINE)
+_FILE = re.compile(rf"^{export.FILE}((?:plan|fits|\d[\w-]*)\.parquet) (\S*)$", re.MULTILINE)
 
 
 def collect(jobs: Jobs, sweep: Submission, folder: Folder) -> None:
@@ -26,19 +26,23 @@ def collect(jobs: Jobs, sweep: Submission, folder: Folder) -> None:
     with tempfile.TemporaryDirectory(prefix="risksweep-") as scratch:
         theirs = Folder(Path(scratch))
         theirs.shown = sweep.out
+        places = {theirs.plan.name: theirs.plan, folder.fits.name: folder.fits}
         for name, content in _from_s3(sweep, held) if on_s3 else _from_head(jobs, sweep, held):
-            path = theirs.plan if name == theirs.plan.name else folder.part_folder / name
-            with atomic(path) as file:
+            with atomic(places.get(name, folder.part_folder / name)) as file:
                 file.write(content)
-        folder.publish(part for part in folder.parts() if part.name not in held)
+        folder.publish(p for p in (folder.fits, *folder.parts()) if _is_new(p, held))
         folder.begin(theirs.manifest())
+
+
+def _is_new(path: Path, held: set[str]) -> bool:
+    return path.name not in held and path.exists()
 
 
 def _from_s3(sweep: Submission, held: set[str]) -> Iterator[tuple[str, bytes]]:
     source = open_folder(Path(sweep.out))
     source.manifest()
-    for path in (source.plan, *source.parts()):
-        if path.name not in held:
+    for path in (source.plan, source.fits, *source.parts()):
+        if _is_new(path, held):
             yield path.name, path.read_bytes()
 
 

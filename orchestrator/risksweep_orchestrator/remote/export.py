@@ -13,12 +13,14 @@ HELD = "held.txt"  # the parts that the collector has already
 
 
 def export(folder: Path, held: set[str]) -> None:
-    plan = folder / "plan.parquet"
+    plan, fits = folder / "plan.parquet", folder / "fits.parquet"
     if not plan.is_file():
         sys.exit(f"{folder} holds no sweep yet")
     parts = sorted(folder.glob("parts/[0-9]*.parquet"), reverse=True)
     wanted, room = [part for part in parts if part.name not in held], BYTES_AT_ONCE
     _show(plan)
+    if fits.is_file():  # only a run can write it, as it takes fitting jobs again
+        _show(fits)
     while wanted and room > 0:
         room -= _show(wanted.pop())
     print(f"{LEFT}{len(wanted)}")
