@@ -43,7 +43,8 @@ class Program(NamedTuple):
     rows: Kinks | Smooth
     weights: Annotated[Tensor, "job 1 p"]  # ridge, or lasso if `sparse`
     sparse: bool = False
-    intercept: bool = False  # true if a sparse program leaves its first column unpenalised
+    intercept: bool = False  # true if the first column is unpenalised
+    ridged: bool = False  # true if every other column has a positive ridge
 
 
 class Optimum(NamedTuple):
@@ -107,7 +108,7 @@ class _Linearised:
 
     def __init__(self, program: Program, kinks: Kinks, point: _Point) -> None:
         self.program, self.kinks, self.point = program, kinks, point
-        z, rows, weights, sparse, _ = program
+        z, rows, weights, sparse, *_ = program
         u, slope, slack, multiplier = point
         self.n = z.shape[1] if isinstance(rows, Kinks) else 0  # how many kinks belong to rows
         self.scores = matmul(u, z.mT)
@@ -155,7 +156,7 @@ class _Linearised:
         return _Point(u, (-slack[:, 1:]).where(self.kinks.high == 0, slope), slack, multiplier)
 
     def _factor(self) -> None:
-        z, rows, weights, sparse, intercept = self.program
+        z, rows, weights, sparse, intercept, ridged = self.program
         self.ratio = self.point.multiplier / self.point.slack
         give = self.kinks.rounding + self.ratio[:, :1] + self.ratio[:, 1:]
         unit = _length(self.scores) / _length(self.row_slopes)
@@ -168,7 +169,7 @@ class _Linearised:
             curvature = self.stiffness[:, None, :, : self.n]
             bounded = curvature * (rows.rounding > 0)[:, None]
         self.system: Primal | Dual
-        if sparse and z.shape[2] > z.shape[1] and curvature.shape[1] == 1:
+        if (sparse or ridged) and z.shape[2] > z.shape[1] and curvature.shape[1] == 1:
             # Dividing by less would magnify rounding errors from one step to the next.
             least = 1e-14 * bounded[:, 0].amax(-1, keepdim=True)
             self.system = Dual(z, curvature, diagonal + least, intercept)
@@ -224,7 +225,7 @@ class _Linearised:
 
 
 def _kinks(program: Program) -> Kinks:
-    _, rows, weights, sparse, intercept = program
+    _, rows, weights, sparse, intercept, _ = program
     parts = [rows] if isinstance(rows, Kinks) else []
     if sparse:
         high = weights[..., intercept:].repeat(1, 1, 1 if parts else rows[1].shape[1])

@@ -12,9 +12,8 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.krylov import SharedSpace
 from risksweep_workers.convex.nested import Grams, Inverse, Joined, SharedShift, SharedSize, Vectors
-from risksweep_workers.convex.stages import Group, Problem, Shared, grouped, rounds, stages
+from risksweep_workers.convex.stages import Group, Problem, Shared, rounds, stages
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
 from risksweep_workers.linalg import EPS, add_gram, matmul, svd
@@ -45,26 +44,18 @@ def least_squares(
     for wide in (False, True):
         b = a.mT if wide else a
         gram, summed = None, 0
-        for terms, size, groups in stages(problems, wide, outputs):
+        for terms, size, groups in stages(problems, wide):
             gram, summed = add_gram(gram, b[:, summed:terms, :size]), terms
-            while groups:
-                for together in rounds(groups):
-                    some = [i for group in together for i in group.members]
-                    block = b[:, :terms, : together[0].size]
-                    shift = a.new_tensor([problems[i].shift for i in some for _ in range(outputs)])
-                    labels = y if outputs == 1 else y.repeat(1, len(some), 1)
-                    inverse = _inverse(gram, terms, problems, together, outputs)
-                    fit, settled = _refined(block, gram, labels, wide, inverse, shift)
-                    del inverse  # before the next is made
-                    solved[:, some] = settled.view(len(a), -1, outputs).all(-1)
-                    theta[:, some, :, : fit.shape[-1]] = torch.unflatten(fit, 1, (-1, outputs))
-                # What a Krylov space did not solve gets a factor of its own.
-                tried = (
-                    i for group in groups if group.shared is Shared.space for i in group.members
-                )
-                groups = grouped(
-                    problems, [i for i in tried if not solved[:, i].all()], Shared.shift
-                )
+            for together in rounds(groups):
+                some = [i for group in together for i in group.members]
+                block = b[:, :terms, : together[0].size]
+                shift = a.new_tensor([problems[i].shift for i in some for _ in range(outputs)])
+                labels = y if outputs == 1 else y.repeat(1, len(some), 1)
+                inverse = _inverse(gram, terms, problems, together, outputs)
+                fit, settled = _refined(block, gram, labels, wide, inverse, shift)
+                del inverse  # before the next is made
+                solved[:, some] = settled.view(len(a), -1, outputs).all(-1)
+                theta[:, some, :, : fit.shape[-1]] = torch.unflatten(fit, 1, (-1, outputs))
 
     unsolved = (~solved).any(0).nonzero()[:, 0].tolist()
     for (rows, columns), some in positions(problems[i][:2] for i in unsolved).items():
@@ -86,7 +77,7 @@ def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
     calls, flops, elements, largest = 20, 0.0, 0.0, 0
     for wide in (False, True):
         summed = 0
-        for terms, size, groups in stages(problems, wide, outputs):
+        for terms, size, groups in stages(problems, wide):
             flops += (terms - summed) * size**2
             summed, largest = terms, max(largest, size)
             for together in rounds(groups):
@@ -112,8 +103,7 @@ def _inverse(
         if shared is Shared.shift:
             parts.append(SharedShift(gram, terms, [s.size for s in systems], systems[0].shift))
         else:
-            solver = SharedSize if shared is Shared.size else SharedSpace
-            parts.append(solver(gram, terms, size, [s.shift for s in systems]))
+            parts.append(SharedSize(gram, terms, size, [s.shift for s in systems]))
     return Joined(parts) if len(parts) > 1 else parts[0]
 
 

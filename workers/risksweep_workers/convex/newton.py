@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from risksweep_workers.convex.directions import direction, rounded
+from risksweep_workers.convex.panels import Panels
 from risksweep_workers.convex.stacks import Design, Flags, Weights, assign, each, select, total
-from risksweep_workers.convex.systems import Primal, conjugate_gradients
 from risksweep_workers.linalg import EPS, matmul
-from risksweep_workers.losses import Hessians, Loss, PerRow, Scores
+from risksweep_workers.losses import Loss, PerRow, Scores
 
 STEPS = 200
 HALVINGS = 40
@@ -17,9 +18,8 @@ SETTLED = 1e-11
 # A Newton step that moves no margin by 1 gives a dual point inside the domain, and so proves that
 # a minimiser exists. Towards infinity, every step moves some margin by at least 1.
 SHORT = 0.1
-# A factorisation costs as much as one step of conjugate gradients for every few unknowns.
-UNKNOWNS_PER_STEP = 6
-FEWEST_STEPS = 20
+# A step that moves no score by this much bends the loss too little to need a search.
+SAFE = 0.4
 
 
 class Descent(NamedTuple):
@@ -31,6 +31,7 @@ class Descent(NamedTuple):
 class _Jobs(NamedTuple):
     place: Tensor
     z: Design
+    rough: Panels  # z as the Hessian needs it
     y: Scores
     ridge: Weights
     u: Weights
@@ -42,12 +43,14 @@ def newton(
     """Minimise from `start`. Without a penalty, stop at the first u that separates the classes."""
     no = torch.zeros_like(z[:, 0, 0], dtype=torch.bool)
     found = Descent(start.clone(), no, no.clone())
-    jobs = _Jobs(torch.arange(len(z), device=z.device), z, y, ridge, start)
+    jobs = _Jobs(
+        torch.arange(len(z), device=z.device), z, rounded(z, ridge, y.shape[1]), y, ridge, start
+    )
     for remaining in reversed(range(STEPS)):
-        index, z, y, ridge, u = jobs
+        index, z, rough, y, ridge, u = jobs
         scores = matmul(u, z.mT)
         gradient = matmul(loss.gradient(scores, y), z).addcmul_(ridge, u)
-        du = _direction(z, loss.hessian(scores, y), ridge, gradient, until_separated)
+        du = direction(loss, rough, scores, y, ridge, -gradient, until_separated)
         if u.shape[1] > 1:
             du = du - du.mean(1, keepdim=True)  # softmax ignores what all classes share
         change, decrement = matmul(du, z.mT), -total(gradient * du)
@@ -77,20 +80,6 @@ def margins(scores: Scores, y: Scores) -> PerRow:
     return own if y.shape[-2] == 1 else own - scores.masked_fill(y > 0, -torch.inf).amax(-2)
 
 
-def _direction(
-    z: Design, curvature: Hessians, ridge: Weights, gradient: Weights, exactly: bool
-) -> Weights:
-    """Newton's step. Large systems try conjugate gradients, ever more tightly near the end."""
-    steps = gradient[0].numel() // UNKNOWNS_PER_STEP
-    if exactly or steps < FEWEST_STEPS:
-        return Primal(z, curvature, ridge).step(-gradient)
-    share = (total(gradient.square()) / total(curvature.abs())).sqrt().clamp(1e-4, 0.1)
-    du, solved = conjugate_gradients(z, curvature, ridge, -gradient, share, steps)
-    if (rest := ~solved).any():
-        du[rest] = Primal(z[rest], curvature[rest], ridge[rest]).step(-gradient[rest])
-    return du
-
-
 def _line_search(
     loss: Loss, jobs: _Jobs, scores: Scores, du: Weights, change: Scores, decrement: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -100,6 +89,8 @@ def _line_search(
         return loss.value(scores, jobs.y).sum(-1) + total(jobs.ridge * u.square()) / 2
 
     value, length = objective(scores, jobs.u), torch.ones_like(decrement)
+    if change.abs().max() < SAFE:
+        return length, value
     # A log-softmax is rounded at the scale of 1, however small it is.
     ceiling = value + 16 * EPS * (value + scores.shape[-1] * (scores.shape[1] > 1))
     for _ in range(HALVINGS):

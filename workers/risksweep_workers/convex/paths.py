@@ -1,5 +1,6 @@
 """Minimise mean loss(Aθ, y) + lam·penalty(θ) on one stack of designs, for each of several lam."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -11,9 +12,11 @@ from risksweep_workers.convex.interior import Program, Smooth, interior_point
 from risksweep_workers.convex.kinks import is_piecewise, kinks_of
 from risksweep_workers.convex.lasso import lasso_path
 from risksweep_workers.convex.newton import newton
+from risksweep_workers.convex.screening import is_worthwhile, screened
 from risksweep_workers.convex.stacks import Design, each, select
 from risksweep_workers.convex.unpenalised import unpenalised
 from risksweep_workers.cost import BLOCK, CALL, ELEMENT, FLOP, Cost
+from risksweep_workers.linalg import EPS
 from risksweep_workers.losses import Loss, Scores
 from risksweep_workers.penalties import Penalty
 
@@ -80,21 +83,23 @@ def minimise_cost(
         steps, rows = 30, n * max(outputs - 1, 1)
     elif loss.vanishes_at_infinity and not sparse:
         steps = 4 + 4 * len(lams)
-    elif loss.quadratic and width <= n:
-        steps = 2 + len(lams) * outputs
+    elif loss.quadratic:
+        steps = 2 + len(lams) * outputs // 4
+    elif not (sparse or loss.curvature) and is_worthwhile(n, k):
+        steps, rows = 18 * len(lams), min(n, 2 * k)
     else:
         steps = 16 * len(lams) * outputs // coupled
     entries = rows * columns * coupled
     step = (entries * order + order**3 / 2) * FLOP
     step += (6 * entries + 6 * order**2 + 200 * (rows + columns) * coupled) * ELEMENT
     if loss.vanishes_at_infinity and not sparse and lams[0]:
-        step = min(step, 20 * n * (k + 20) * outputs**0.5 * ELEMENT)  # by conjugate gradients
+        step = min(step, 8 * n * (k + 20) * outputs**0.5 * ELEMENT)  # in float32
     factoring = 0 if sparse else (4 * n * width + 15 * k**2) * (1 if lams[0] else 5)
     change = 10 * n * width * ELEMENT + factoring * k * FLOP
     stacked = min(len(lams) * outputs, max(BLOCK // (n * columns), 1))
     scratch = 8 * (6 * n * width + stacked * (5 * entries + 5 * order**2 + 60 * (rows + columns)))
     scratch += 32 * n * coupled**2 * stacked
-    calls = 200 * min(steps, 40 + steps // stacked)
+    calls = 200 * (8 if loss.quadratic else min(steps, 40 + steps // stacked))
     return Cost(calls * CALL, change + steps * step, 16 * len(lams) * width * outputs, scratch)
 
 
@@ -106,23 +111,29 @@ def _lacks_a_class(loss: Loss, basis: Coordinates, y: Scores) -> Annotated[Tenso
 def _newton_path(
     loss: Loss, basis: Coordinates, y: Scores, lams: Sequence[float], sparse: bool
 ) -> tuple[Path, PerLam]:
-    """Go from the largest penalty down, and start each search where the last one ended."""
+    """Go from the largest penalty down, and start each search where the last ones point."""
     seeds, n, p = basis.z.shape
     path = y.new_zeros(seeds, len(lams), y.shape[1], p)
     converged = torch.zeros_like(path[..., 0, 0], dtype=torch.bool)
     start, endless = path[:, 0], _lacks_a_class(loss, basis, y)
-    for place in sorted(range(len(lams)), key=lambda place: -lams[place]):
+    order = sorted(range(len(lams)), key=lambda place: -lams[place])
+    for turn, place in enumerate(order):
         found = newton(loss, basis.z, y, n * lams[place] * basis.weights.square(), start)
         path[:, place], converged[:, place] = found.u, found.converged
+        start = found.u
+        if 0 < turn < len(order) - 1:  # u is close to linear in log lam
+            last, this, coming = (math.log(lams[at]) for at in order[turn - 1 : turn + 2])
+            ahead = (this - coming) / max(last - this, this - coming, EPS)
+            start = path[:, order[turn - 1]].lerp(start, 1 + ahead)
         # How far an endless search goes depends on its start, which must then be its own.
-        start = found.u.masked_fill(each(endless | ~found.converged), 0)
+        start = start.masked_fill(each(endless | ~converged[:, order[: turn + 1]].all(1)), 0)
     return path, converged
 
 
 def _interior_path(
     loss: Loss, basis: Coordinates, y: Scores, lams: Sequence[float], sparse: bool
 ) -> tuple[Path, PerLam]:
-    """Stack as many problems as stay in the cache. Warm starts do not help this method."""
+    """Try any shortcut, and stack what it leaves. Warm starts do not help interior points."""
     (seeds, n, p), outputs = basis.z.shape, y.shape[1]
     apart = outputs if loss.quadratic else 1  # the square loss does not couple its outputs
     axes = (torch.arange(size, device=y.device) for size in (seeds, len(lams), apart))
@@ -130,8 +141,11 @@ def _interior_path(
     strengths, weights = n * y.new_tensor(lams), basis.weights if sparse else basis.weights.square()
     u = y.new_zeros(seeds, len(lams), outputs, p)
     converged = torch.zeros_like(u[..., :apart, 0], dtype=torch.bool)
-    if loss.quadratic and sparse and p <= n:
+    if loss.quadratic and sparse:
         u, converged = lasso_path(basis.z, y, weights, strengths.tolist())
+    elif not (sparse or loss.curvature) and is_worthwhile(n, p):
+        ridge = strengths[:, None] * weights
+        u[:, :, 0], converged[..., 0] = screened(basis.z, kinks_of(loss, y), ridge, basis.intercept)
     jobs = jobs[~converged.flatten()]
     for some in jobs.split(max(BLOCK // (n * p), 1)) if len(jobs) else ():
         seed, lam, output = some.T

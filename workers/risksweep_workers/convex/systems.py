@@ -7,11 +7,10 @@ each row's slope.
 from itertools import combinations_with_replacement
 from typing import Annotated
 
-import torch
 from torch import Tensor
 
-from risksweep_workers.convex.stacks import Design, Flags, Weights, each, total
-from risksweep_workers.linalg import cholesky, matmul
+from risksweep_workers.convex.stacks import Design, Weights, each
+from risksweep_workers.linalg import cholesky, matmul, substitute
 from risksweep_workers.losses import Hessians, Scores
 
 # Shares of the diagonal that are added to it, each only if the last gave no factor. They shorten
@@ -31,9 +30,7 @@ class Factor:
             self.lower[jobs], failed[jobs] = self._attempt(matrices[jobs], damping)
 
     def solve(self, right: Annotated[Tensor, "job row k"]) -> Annotated[Tensor, "job row k"]:
-        half = torch.linalg.solve_triangular(self.lower, right.mT, upper=False)
-        solution: Tensor = torch.linalg.solve_triangular(self.lower.mT, half, upper=True)
-        return solution.mT
+        return substitute(self.lower, substitute(self.lower, right, back=False), back=True)
 
     @staticmethod
     def _attempt(matrices: Tensor, damping: float) -> tuple[Tensor, Tensor]:
@@ -44,11 +41,11 @@ class Factor:
 
 
 class Primal:
-    """One unknown for each weight."""
+    """One unknown for each weight. For `step` alone, Z may be in float32."""
 
     def __init__(self, z: Design, curvature: Hessians, diagonal: Weights) -> None:
         self.z, self.curvature = z, curvature
-        matrices = weighted_gram(z, curvature)
+        matrices = weighted_gram(z, curvature.to(z.dtype)).to(diagonal.dtype)
         outputs = curvature.shape[1]
         matrices.diagonal(dim1=-2, dim2=-1).add_(diagonal.expand(-1, outputs, -1).flatten(1))
         self.factor = Factor(matrices)
@@ -87,30 +84,6 @@ class Dual:
         if self.intercept:
             du[..., :1] = shift
         return du, slopes
-
-
-def conjugate_gradients(
-    z: Design, curvature: Hessians, diagonal: Weights, g: Weights, share: Tensor, steps: int
-) -> tuple[Weights, Flags]:
-    """Solve for du without a matrix, until the residual is this share of g. Say where it is.
-
-    Z is orthonormal, so the mean curvature makes a good preconditioner.
-    """
-    mean = curvature.diagonal(dim1=1, dim2=2).mean(1)[..., None]
-    inverse = 1 / (diagonal + mean)
-    du, residual, direction = torch.zeros_like(g), g.clone(), inverse * g
-    size = total(residual * direction)
-    enough = share.square() * size
-    for _ in range(steps):
-        if not (going := size > enough).any():
-            break
-        image = matmul(_curved(curvature, matmul(direction, z.mT)), z).addcmul_(diagonal, direction)
-        length = each((size / total(direction * image)).where(going, 0))
-        du.addcmul_(length, direction)
-        scaled = inverse * residual.addcmul_(length, image, value=-1)
-        before, size = size, total(residual * scaled)
-        direction = scaled.addcmul_(each((size / before).where(going, 0)), direction)
-    return du, size <= enough
 
 
 def _curved(curvature: Hessians, change: Scores) -> Scores:
