@@ -8,6 +8,7 @@ from torch import nn
 from core.jobs import assert_same_rows, cell, on_rows, run, solve
 from risksweep_orchestrator.usercode.references import from_object
 from risksweep_workers.columns import Method, Status
+from risksweep_workers.custom import passes
 from risksweep_workers.predictor import Predictor
 from risksweep_workers.streams import Purpose, stream
 from risksweep_workers.trial import Trial
@@ -207,6 +208,21 @@ def test_a_stack_runs_the_module_once_a_step_on_the_jobs_device(monkeypatch):
     monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: calls.append(x.device.type) or x.tanh())
     assert cells[0].solver.solve(trial, cells).theta.is_meta
     assert calls == ["meta"] * (1 + 5)  # the first is for the objective at the start
+
+
+@pytest.mark.parametrize("factory", [plain, normed, tied_and_frozen])
+def test_a_recorded_pass_equals_the_module_and_stands_in_for_it(monkeypatch, factory):
+    def fitted(steps):
+        cells = [job(factory, solver="sgd", batch=8, lr=lr, steps=steps) for lr in (0.05, 0.1)]
+        return solve(cells, [0, 1])[0]
+
+    expected, calls = fitted(20), []
+    monkeypatch.setattr(passes, "RECORDED_AFTER", 3)
+    monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: calls.append(self) or x.tanh())
+    np.testing.assert_allclose(fitted(20), expected, rtol=1e-10, atol=1e-14)
+    for_twenty = len(calls)
+    fitted(40)
+    assert len(calls) == 2 * for_twenty  # twenty more steps did not call the module
 
 
 def test_a_diverged_run_spares_its_neighbours():

@@ -1,19 +1,26 @@
 """Forward and backward passes of the user's module, for many θ at once: stacked, or in a loop."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
-from risksweep_workers.custom.code import borrowed_generators, differentiating
+from risksweep_workers.custom.code import agree, borrowed_generators, differentiating
+from risksweep_workers.custom.replay import Pass, Slopes, recorded
 from risksweep_workers.custom.wiring import KEY, KEY_BASE, Wiring
 from risksweep_workers.losses import Loss, Scores
 from risksweep_workers.models.base import Gradient, Predictions, Thetas
 
 FEWEST_STACKED = 3  # `vmap` costs about as much as running the module this many times
+RECORDED_AFTER = 400  # steps. A shorter run would not repay the loading of the recorder
+
+Outcome = tuple[list[Tensor], list[Tensor]]  # the weights' gradients, and the state
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Passes:
     wiring: Wiring
     habits: Habits
     training: bool = True  # the mode that gradients are taken in
+    _uses: Counter[Hashable] = field(default_factory=Counter, init=False)
+    _records: dict[Hashable, Pass[Outcome]] = field(default_factory=dict, init=False)
 
     def predict(self, lifted: Annotated[Tensor, "seed n d"], theta: Thetas) -> Predictions:
         """In eval mode."""
@@ -54,16 +63,16 @@ class Passes:
         states = views[:held] if self.training and self.habits.remembers else []
         random = self.training and self.habits.random
 
-        def step(forward: Callable[..., Any], at: Any, x: Tensor, y: Scores) -> None:
+        def step(run: Pass[Outcome], at: Any, x: Tensor, y: Scores) -> None:
             """For the run `at`, or for all. The first axis of x says how many there are."""
-            lead, shape = x.shape[:-2], y.shape
+
+            def slopes(scores: Tensor) -> Tensor:
+                found = loss.gradient(scores.mT.reshape(y.shape).to(y.dtype), y)
+                return found.mT.reshape(scores.shape).to(scores.dtype)
+
             with differentiating():
-                tensors = wiring.copies(theta[at].reshape(*lead, -1), theta.dtype)
-                weights = [weight.requires_grad_() for weight in tensors[held:]]
-                scores, state = forward(tensors, x.clone())
-                slopes = loss.gradient(scores.detach().mT.reshape(shape).to(y.dtype), y)
-                slopes = slopes.mT.reshape(scores.shape).to(scores.dtype)
-                found = torch.autograd.grad(scores, weights, slopes, materialize_grads=True)
+                tensors = wiring.copies(theta[at].reshape(*x.shape[:-2], -1), theta.dtype)
+                found, state = run(tensors, x.clone(memory_format=torch.contiguous_format), slopes)
             for view, values in (
                 *zip(gradients, found, strict=True),
                 *zip(states, state, strict=False),
@@ -75,18 +84,52 @@ class Passes:
             out[..., : wiring.untrained] = 0
             with wiring.running(self.training, x) as forward:
                 if self._stacks(runs.numel()) and not random:
-                    step(torch.func.vmap(forward), ..., x.reshape(-1, *x.shape[-2:]), y)
+                    x = x.reshape(-1, *x.shape[-2:])
+                    step(self._stacked(forward, x), ..., x, y)
                     return
                 with borrowed_generators(theta.device) as seed:
                     for at in product(*map(range, runs)):
                         if random:
                             seed(_advance(theta[at][:KEY]))
-                        step(forward, at, x[at], y[at])
+                        step(partial(self._pass, forward), at, x[at], y[at])
 
         return write
 
+    def _pass(
+        self, forward: Callable[..., Any], tensors: list[Tensor], x: Tensor, slopes: Slopes
+    ) -> Outcome:
+        weights = [weight.requires_grad_() for weight in tensors[len(self.wiring.state) :]]
+        scores, state = forward(tensors, x)
+        found = torch.autograd.grad(
+            scores, weights, slopes(scores.detach()), materialize_grads=True
+        )
+        return list(found), state
+
+    def _stacked(self, forward: Callable[..., Any], x: Tensor) -> Pass[Outcome]:
+        """The pass under `vmap`, or its record once this shape has come up often enough."""
+        plain, key = partial(self._pass, torch.func.vmap(forward)), (x.shape, x.dtype, x.device)
+        self._uses[key] += 1
+        if self._uses[key] != RECORDED_AFTER:
+            return self._records.get(key, plain)
+
+        def record(tensors: list[Tensor], x: Tensor, slopes: Slopes) -> Outcome:
+            outcome = plain([t.clone() for t in tensors], x.clone(), slopes)
+            with suppress(Exception):  # whatever cannot be recorded still runs plainly
+                replay = recorded(plain, [t.clone() for t in tensors], x.clone())
+                # Gradients share one scale: that of a bias before a batch norm is mere rounding.
+                if all(map(agree, _joined(outcome), _joined(replay(tensors, x, slopes)))):
+                    self._records[key] = replay
+            return outcome
+
+        return record
+
     def _stacks(self, runs: int) -> bool:
         return self.habits.stacks and runs >= FEWEST_STACKED
+
+
+def _joined(outcome: Outcome) -> list[Tensor]:
+    gradients, state = outcome
+    return [torch.cat([each.flatten() for each in gradients]), *state]
 
 
 def _advance(key: Annotated[Tensor, "2"]) -> int:
