@@ -12,7 +12,7 @@ from support import plan
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their examples need files, and their own tests run them.
-WITH_FILES = {"code.md", "data.md", "diagnose.md", "clusters.md", "mlflow.md"}
+WITH_FILES = {"code.md", "data.md", "diagnose.md", "clusters.md", "mlflow.md", "architecture.md"}
 
 
 def blocks(language):

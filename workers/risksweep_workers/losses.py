@@ -31,7 +31,9 @@ class Score(ABC):
     most_classes: ClassVar[float] = 0  # zero if it does not apply to classes
     quadratic: ClassVar[bool] = False  # true if the excess risk is ½E|f − E[y|x]|²
     scale_free: ClassVar[bool] = False  # true if it sees only the decoded class
-    opaque: ClassVar[bool] = False  # true if it is the user's: of unknown shape, and best score
+    # True if nothing may be assumed of its shape. The closed forms, the label laws and `exact` tell
+    # the others apart by elimination, so each must learn of a score before it says False.
+    opaque: ClassVar[bool] = True
 
     @abstractmethod
     def value(self, score: Scores, y: Scores) -> PerRow: ...
@@ -59,7 +61,7 @@ class Loss(Score):
 class Square(Loss):
     """½|y − score|²."""
 
-    regression, most_classes, quadratic, curvature = True, torch.inf, True, 1.0
+    regression, most_classes, quadratic, curvature, opaque = True, torch.inf, True, 1.0, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         return over_outputs((score - y).square_()).mul_(0.5)
@@ -74,7 +76,7 @@ class Square(Loss):
 class Absolute(Loss):
     """|y − score|."""
 
-    regression = True
+    regression, opaque = True, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         return over_outputs((score - y).abs())
@@ -89,7 +91,7 @@ class Huber(Loss):
 
     delta: Positive = 1.0
 
-    regression, curvature = True, 1.0
+    regression, curvature, opaque = True, 1.0, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         size = (score - y).abs()
@@ -107,7 +109,7 @@ class Logistic(Loss):
     """log(1 + exp(−y·score))."""
 
     most_classes: ClassVar[float] = 2
-    curvature, vanishes_at_infinity = 0.25, True
+    curvature, vanishes_at_infinity, opaque = 0.25, True, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         return over_outputs((1 + y) * logsigmoid(score) + (1 - y) * logsigmoid(-score)) / -2
@@ -149,7 +151,7 @@ class CrossEntropy(Logistic):
 class Hinge(Loss):
     """max(0, 1 − y·score)."""
 
-    most_classes = 2
+    most_classes, opaque = 2, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         return over_outputs((1 + y) * (1 - score).relu() + (1 - y) * (1 + score).relu()) / 2
@@ -164,7 +166,7 @@ class Hinge(Loss):
 class ZeroOne(Score):
     """1 where the decoded class is wrong."""
 
-    most_classes, scale_free = torch.inf, True
+    most_classes, scale_free, opaque = torch.inf, True, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
         agreement = over_outputs(decode(score) * y)

@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import Cost
+from risksweep_workers.cost import ELEMENT, Cost
 from risksweep_workers.distributions.base import Distribution, Measure, Population, Rows, Sample
 from risksweep_workers.linalg import matmul
 from risksweep_workers.losses import Loss, Score, Scores
@@ -125,6 +125,32 @@ class Features(Trainable):
     def best(self, models: Sequence[Model], score: Score) -> Best:
         shape = Shape(0, self.population.d, self.outputs)
         return best_features.best(self, [model.width(shape) for model in models], score)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedFeatures(FeatureModel):
+    """A model that is given by its features alone. Its risks are sampled."""
+
+    @abstractmethod
+    def features(self, x: Rows) -> Annotated[Tensor, "seed n m"]:
+        """φ(x). Those of a smaller m must be its first columns, since one call serves all."""
+
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Features:
+        return _Fixed(self, population, seeds, sample.y.shape[1])
+
+    def lift_cost(self, shape: Shape) -> float:
+        return 10 * (self.m + shape.d) * ELEMENT
+
+
+class _Fixed(Features):
+    def __init__(
+        self, model: FixedFeatures, population: Population, seeds: Sequence[int], outputs: int
+    ) -> None:
+        super().__init__(population, seeds, outputs, model.intercept)
+        self.model = model
+
+    def features(self, x: Rows) -> Tensor:
+        return self.model.features(x).expand(len(self.seeds), -1, -1)
 
 
 def after_ones(columns: Annotated[Tensor, "... k"]) -> Annotated[Tensor, "... 1+k"]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import Cost
+from risksweep_workers.cost import CALL, FLOP, Cost
 from risksweep_workers.models.base import Thetas
 from risksweep_workers.settings import Refusal, Value
 from risksweep_workers.trial import Trial
@@ -41,7 +41,7 @@ class Fit:
 
 @dataclass(frozen=True, kw_only=True)
 class Solver(ABC):
-    fuses: ClassVar[frozenset[str]]  # the settings that may differ within one `solve`
+    fuses: ClassVar[frozenset[str]] = frozenset()  # settings that may differ within one `solve`
     minimises: ClassVar[bool] = False  # true if the output is the objective's exact minimiser
     needs_smoothness: ClassVar[bool] = False  # true if it cannot take a loss with a kink
     dtype: ClassVar[str | None] = None  # the one that it works in, if the cell has no say
@@ -57,8 +57,11 @@ class Solver(ABC):
         """Columns that follow from the cell's settings."""
         return {}
 
-    @abstractmethod
-    def cost(self, cells: Sequence["Cell"]) -> Cost: ...
+    def cost(self, cells: Sequence["Cell"]) -> Cost:
+        """An estimate, which sizes batches. By default, a dense factorisation for each cell."""
+        n, p = max(cell.n for cell in cells), max(cell.size for cell in cells)
+        seconds = len(cells) * 4 * n * p * min(n, p) * FLOP
+        return Cost(50 * len(cells) * CALL, seconds, 8 * len(cells) * p, 24 * n * p)
 
     @abstractmethod
     def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
