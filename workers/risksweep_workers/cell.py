@@ -75,7 +75,7 @@ class Cell:
         return flatten(self)
 
     def name(self, key: str) -> str:
-        """A choice as the spec wrote it: the user's own code goes by its name, not its adapter's."""
+        """A choice as the spec wrote it: the user's code goes by its name, not its adapter's."""
         return str(self.settings.get(f"{key}_code", self.settings[key]))
 
     @cached_property
@@ -133,9 +133,11 @@ class Cell:
         measuring = self.score, self.n_test, self.closed_form, self.bias_variance
         return self.data, family, self.loss, self.penalty, measuring
 
+    @cached_property
     def fusion(self) -> Hashable:
         """Cells that agree on this are fitted in one call of their solver."""
-        return tuple(item for item in self.settings.items() if item[0] not in self.solver.fuses)
+        fused = self.solver.fuses
+        return frozenset(item for item in self.settings.items() if item[0] not in fused)
 
     def derived(self) -> dict[str, Value]:
         """Columns that follow from the settings, whichever candidate is chosen."""

@@ -37,4 +37,4 @@ def fit_cost(cells: Sequence[Cell]) -> Cost:
 
 
 def _fusions(cells: Sequence[Cell]) -> list[list[int]]:
-    return list(positions(cell.fusion() for cell in cells).values())
+    return list(positions(cell.fusion for cell in cells).values())

@@ -7,7 +7,7 @@ from risksweep_workers.grouping import positions
 
 # On the CPU, runs are stacked up to about this many bytes: enough to hide Python's overhead,
 # few enough to stay in the cache.
-STACK_BYTES = 3 * 2**20
+STACK_BYTES = 8 * 2**20
 
 
 class Run(NamedTuple):

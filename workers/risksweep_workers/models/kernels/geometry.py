@@ -30,7 +30,10 @@ def squared_distances(x: Left, y: Right) -> Pairs:
             first.addcmul_(other, other)
         return first
     length, other = (rows.square().sum(-1, keepdim=True) for rows in (x, y))
-    squares = matmul(-2 * x, y.mT).add_(length).add_(other.mT)
+    left = torch.cat([-2 * x, length, torch.ones_like(length)], -1)
+    squares = matmul(left, torch.cat([y, torch.ones_like(other), other], -1).mT)
+    if not (squares.amin(-1, keepdim=True) < CLOSE * length).any():
+        return squares
     return _again(squares, squares < CLOSE * length, x, y, lambda a, b: (a - b).square_().sum(-1))
 
 

@@ -102,13 +102,12 @@ class Index:
         """The least values lie in the groups with the least minima, which are quick to find."""
         groups = values.shape[1] // self.group
         if 2 * reach > groups:
-            least, rows = values.topk(reach, largest=False)
-            return least, rows
+            return _lowest(values, reach)
         minima = values.view(-1, self.group, groups).amin(1)
-        chosen = minima.topk(reach, largest=False, sorted=False).indices
+        chosen = _unsorted_lowest(minima, reach)
         offsets = groups * torch.arange(self.group, device=values.device)
         rows = (chosen[:, None] + offsets[:, None]).flatten(1)
-        least, places = values.gather(1, rows).topk(reach, largest=False)
+        least, places = _lowest(values.gather(1, rows), reach)
         return least, rows.gather(1, places)
 
     def _in_order(self, queries: Points, rows: Ranked) -> Ranked:
@@ -117,3 +116,18 @@ class Index:
         for some in blocks(len(rows), rows.shape[1] * self.d):
             distances[some] = self.x[rows[some]].sub_(queries[some, None]).square_().sum(-1)
         return rows.gather(1, distances.argsort(dim=1, stable=True))
+
+
+def _lowest(values: Annotated[Tensor, "row n"], count: int) -> tuple[Ranked, Ranked]:
+    """Each row's least values in rising order, and their places."""
+    places = _unsorted_lowest(values, count)
+    least = values.gather(1, places)
+    order = torch.from_numpy(least.numpy().argsort()) if values.is_cpu else least.argsort()
+    return least.gather(1, order), places.gather(1, order)
+
+
+def _unsorted_lowest(values: Annotated[Tensor, "row n"], count: int) -> Ranked:
+    """NumPy's selection is vectorised, and several times faster than torch's on the CPU."""
+    if values.is_cpu:
+        return torch.from_numpy(values.numpy().argpartition(count - 1)[:, :count])
+    return values.topk(count, largest=False, sorted=False).indices
