@@ -14,7 +14,7 @@ from risksweep_orchestrator.analysis.tables import Tables
 from risksweep_orchestrator.errors import InputError, SpecError, TrackingError
 from risksweep_orchestrator.options import Device, Executor, Overrides, Source
 from risksweep_orchestrator.progress import Progress
-from risksweep_orchestrator.report.page import write_report
+from risksweep_orchestrator.report.page import load_drawing, write_report
 from risksweep_orchestrator.store.folder import RUNS
 from risksweep_orchestrator.store.places import open_folder
 from risksweep_orchestrator.store.snapshot import Snapshot
@@ -135,6 +135,8 @@ def _carry_out(
         observer.advanced(progress)
         if tracker:
             tracker.advanced(progress)
+        if progress.handed_out:  # so the driver is idle, and soon a core will be
+            load_drawing()
 
     folder = planned.snapshot.folder
     with ExitStack() as ray, ThreadPoolExecutor(1) as background:

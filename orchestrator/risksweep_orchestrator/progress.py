@@ -13,6 +13,7 @@ class Progress:
     work_done: float = 0
     diverged: int = 0
     failures: Counter[str] = field(default_factory=Counter)  # jobs, by message
+    handed_out: bool = False  # true once no batch waits for a slot
     slots: str = ""  # those at work now, where that can change
     notices: list[str] = field(default_factory=list)  # faults that cost no job, oldest first
     started: float = field(default_factory=time.monotonic)

@@ -1,5 +1,6 @@
 """What happens in a slot. All executors make exactly these calls, on a `Worker`."""
 
+import ctypes
 import math
 import platform
 import socket
@@ -19,6 +20,7 @@ from risksweep_workers.columns import Columns, concatenate
 from risksweep_workers.models.base import References, Search
 
 GPU_SHARE = 0.5  # of its memory, for what a batch is estimated to need; the rest is a margin
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Call(NamedTuple):
@@ -76,6 +78,13 @@ def compute(
         if time.monotonic() > deadline:
             break
     return concatenate(pieces)
+
+
+def keep_freed_memory() -> None:
+    """For a process of our own: what glibc hands back, the next seed must fault in again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 @contextmanager

@@ -54,6 +54,7 @@ class Driver:
             while self.waiting or pool.running:
                 pool.fill(self._order, self.waiting)  # first, so that slots work while we write
                 self.writer.flush_if_due()
+                self.progress.handed_out = not self.waiting
                 tick()
                 for outcome in pool.collect():
                     if isinstance(outcome.tag, Search):

@@ -15,7 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from risksweep_orchestrator.execute.calls import Worker
+from risksweep_orchestrator.execute.calls import Worker, keep_freed_memory
 from risksweep_orchestrator.execute.pool import Order, Outcome, WorkerLostError
 from risksweep_orchestrator.plan.backlog import Offer
 
@@ -86,6 +86,7 @@ class Forks:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.SIG_IGN)  # the driver stores its rows, and then ends us
+        keep_freed_memory()
         while os.getppid() == driver:
             call = _Receiver(io.BytesIO(pipe.recv_bytes()), self._inherited).load()
             try:

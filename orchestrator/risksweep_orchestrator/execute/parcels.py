@@ -11,7 +11,7 @@ import torch
 from cachetools import LRUCache
 from ray import cloudpickle
 
-from risksweep_orchestrator.execute.calls import Call, Worker
+from risksweep_orchestrator.execute.calls import Call, Worker, keep_freed_memory
 
 LARGE = 64 * 2**10  # bytes; Ray would store a call's arguments anew each time, from 100 KiB
 PARCELS_KEPT = 256
@@ -55,6 +55,10 @@ class RayWorker(Worker):
     """The actor in a slot. Its process, and any CUDA context, last as long as the slot."""
 
     _opened: tuple[int, Any] = (-1, None)
+
+    def __init__(self, gpu: bool) -> None:
+        super().__init__(gpu)
+        keep_freed_memory()
 
     def run(self, function: Any, arguments: Any, number: int, pickled: bytes, *buffers: Any) -> Any:
         """Large arrays arrive read-only, as views of the node's one copy."""

@@ -2,6 +2,7 @@
 
 import base64
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,15 @@ def write_report(tables: Tables) -> None:
     )
     with atomic(folder.report) as file:
         file.write(page.encode())
+
+
+@cache
+def load_drawing() -> None:
+    """Load what `write_report` would, which is half of its time on a small sweep."""
+    import_module(f"{__package__}.curve_figure")
+    import_module("matplotlib.backends.backend_pdf")
+    import_module("fontTools.subset")
+    _template("page.html")
 
 
 def overview(tables: Tables) -> str:

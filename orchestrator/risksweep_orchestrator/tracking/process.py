@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
@@ -54,15 +55,18 @@ def main() -> None:
     # The imports make many lasting objects, which the collector would scan again and again.
     gc.disable()
     from risksweep_orchestrator.store.folder import Folder
+    from risksweep_orchestrator.tracking.location import is_database
     from risksweep_orchestrator.tracking.mirror import Mirror
 
+    if is_database(uri := os.environ["MLFLOW_TRACKING_URI"]):
+        import_module("mlflow.store.tracking.sqlalchemy_store")  # now, while the driver plans
     gc.freeze()
     gc.enable()
 
     mirror = None
     try:
         _, (path, source) = inbox.next()
-        mirror = Mirror(Folder(Path(path)), os.environ["MLFLOW_TRACKING_URI"], source)
+        mirror = Mirror(Folder(Path(path)), uri, source)
         while (message := inbox.next())[0] is Command.progress:
             with suppress(Exception):  # the server may be back by the time that it matters
                 mirror.log_progress(message[1])
