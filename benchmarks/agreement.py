@@ -12,11 +12,16 @@ from benchmarks.workload import Risks, Workload
 # kurtosis 3, and those of ReLU models have somewhat heavier tails.
 KURTOSIS = 4
 STANDARD_ERRORS = 5  # one run compares hundreds of cells
+# A peer that stops at a tolerance, and measures its risks as we do, must come this close. Its
+# tolerance is the loosest power of ten that does.
+EQUAL_ACCURACY = 1e-3
 
 
-def check(peer: str, workload: Workload, ours: Risks, theirs: Risks) -> float:
+def check(
+    peer: str, workload: Workload, ours: Risks, theirs: Risks, tolerance: float | None = None
+) -> float:
     """Compare each cell's median over the same seeds, and return the largest relative gap."""
-    tolerance = STANDARD_ERRORS * math.sqrt((KURTOSIS - 1) / workload.n_test)
+    tolerance = tolerance or STANDARD_ERRORS * math.sqrt((KURTOSIS - 1) / workload.n_test)
     expected, found = np.median(ours, axis=0), np.median(theirs, axis=0)
     gaps = np.abs(found / expected - 1)
     if wrong := np.count_nonzero(~(gaps <= tolerance)):  # NaN is wrong too

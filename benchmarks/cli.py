@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import joblib
 
 from benchmarks import agreement, ours, table
-from benchmarks.contests import CONTESTS, Peer
+from benchmarks.contests import CONTESTS, GROUPS, Peer
 from benchmarks.errors import BenchmarkError
 from benchmarks.workload import Workload, read_spec
 
@@ -18,13 +18,14 @@ from benchmarks.workload import Workload, read_spec
 def main() -> None:
     names = sorted({peer.name for contest in CONTESTS.values() for peer in contest.peers})
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=CONTESTS, default=list(CONTESTS))
+    parser.add_argument("--workloads", nargs="+", choices=GROUPS, default=list(CONTESTS))
     parser.add_argument("--peers", nargs="+", choices=names, default=names)
     parser.add_argument("--quick", action="store_true", help="a smoke test, on shrunken workloads")
     options = parser.parse_args()
     chosen = {
         name: peers
-        for name in options.workloads
+        for group in options.workloads
+        for name in GROUPS[group]
         if (peers := [peer for peer in CONTESTS[name].peers if peer.name in options.peers])
     }
     if not chosen:
@@ -57,7 +58,7 @@ def _contest(name: str, peers: list[Peer], quick: bool, cores: int) -> Iterator[
         theirs = peer.measure(peer.module, share, cores)
         cells = [workload.cells.index(cell) for cell in share.cells]
         same_jobs = run.measurement.risks[: share.seeds, cells]
-        gap = agreement.check(peer.name, share, same_jobs, theirs.risks)
+        gap = agreement.check(peer.name, share, same_jobs, theirs.risks, contest.tolerance)
         yield table.Row(name, peer, run, theirs, gap)
 
 

@@ -55,9 +55,9 @@ def risks_of(results: pd.DataFrame, workload: Workload) -> Risks:
     done = results[results["status"] == "ok"]
     if len(done) != (jobs := workload.seeds * len(workload.cells)):
         raise BenchmarkError(f"risksweep finished {len(done):,} jobs of {jobs:,}")
-    table = done.pivot(index="seed", columns=keys, values="risk").sort_index()
-    columns = [tuple(getattr(cell, key) for key in keys) for cell in workload.cells]
-    risks: Risks = table[columns].to_numpy(float)
+    # Cells are matched by their order, since each side rounds a logarithmic range in its own way.
+    rising = done.sort_values(["seed", *keys])["risk"].to_numpy(float).reshape(workload.seeds, -1)
+    risks: Risks = rising[:, [*map(sorted(workload.cells).index, workload.cells)]]
     return risks
 
 

@@ -1,7 +1,7 @@
 """A benchmark's spec, which risksweep runs as it is and the peers read their settings from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import reduce
 from itertools import product
 from operator import getitem
@@ -15,6 +15,8 @@ from ruamel.yaml import YAML
 Array = NDArray[np.float64]
 Risks = Annotated[Array, "seed cell"]
 Overrides = Mapping[str, Any]
+
+SPECS = Path(__file__).parent / "specs"
 
 
 class Cell(NamedTuple):
@@ -42,33 +44,37 @@ class Measurement(NamedTuple):
 class Workload:
     cells: list[Cell]
     seeds: int
-    d: int
-    link: str | None  # None for a linear target
-    noise: float
-    n_test: int
-    steps: int  # 0 where the solver is exact, as is `batch`
-    batch: int
+    # The rest are settings, named as in a spec. These defaults stand for those that it leaves out.
+    model: str
+    kind: str = "teacher"
+    d: int = 0
+    inputs: str = "gaussian"
+    spectrum: float = 0
+    weights: str = "flat"
+    link: str | None = None  # None for a linear target
+    noise: float = 0
+    classes: int = 2
+    separation: float = 1
+    n_test: int = 0
+    depth: int = 1
+    steps: int = 0
+    batch: int = 0
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> "Workload":
         (algorithm,) = spec["algorithms"].values()
-        settings = spec["grid"] | algorithm
+        settings = {**spec, **spec["data"], **spec["grid"], **algorithm}
         axes = (_values(settings.get(key, 0)) for key in Cell._fields)
-        return cls(
-            cells=[Cell(*values) for values in product(*axes)],
-            seeds=settings["seeds"],
-            d=settings["d"],
-            link=spec["data"].get("link"),
-            noise=spec["data"]["noise"],
-            n_test=spec["n_test"],
-            steps=settings.get("steps", 0),
-            batch=settings.get("batch", 0),
-        )
+        given = {key.name: settings[key.name] for key in fields(cls) if key.name in settings}
+        return cls([Cell(*values) for values in product(*axes)], **given)
 
 
 def read_spec(name: str, overrides: Overrides) -> dict[str, Any]:
     """Read specs/<name>.yaml, and replace keys that are named as in "grid.seeds"."""
-    spec: dict[str, Any] = YAML(typ="safe").load(Path(__file__).parent / "specs" / f"{name}.yaml")
+    spec: dict[str, Any] = YAML(typ="safe").load(SPECS / f"{name}.yaml")
+    for algorithm in spec["algorithms"].values():
+        if ".py:" in algorithm["model"]:  # so that it runs from any folder
+            algorithm["model"] = str(SPECS / algorithm["model"])
     for path, value in overrides.items():
         *sections, key = path.split(".")
         reduce(getitem, sections, spec)[key] = value
@@ -76,6 +82,8 @@ def read_spec(name: str, overrides: Overrides) -> dict[str, Any]:
 
 
 def _values(axis: Any) -> list[Any]:
+    if isinstance(axis, dict) and "log" in axis:
+        return list(np.geomspace(*axis["log"], axis["count"]))
     if isinstance(axis, dict):
         first, last = axis["linear"]
         return list(range(first, last + 1, axis["step"]))
