@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench scaling soak install
+.PHONY: demo test lint bench scaling soak install compiled
 
 demo: install
 	$(BIN)/risksweep run double-descent --executor ray
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -17,16 +17,20 @@ lint: install
 	$(BIN)/lint-imports
 
 # These two variables pin NumPy to slow kernels, which would flatter us beside the peers.
-bench: .venv/bench-installed
+bench: .venv/bench-installed compiled
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
-scaling: install
+scaling: compiled
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.cluster $(ARGS)
 
 soak: install
 	$(BIN)/python -m benchmarks.cluster.soak $(ARGS)
 
 install: .venv/installed
+
+# As pip does for every other package, since Python may be told not to.
+compiled: install
+	$(BIN)/python -m compileall -q risksweep orchestrator workers
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
