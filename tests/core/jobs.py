@@ -13,6 +13,8 @@ from risksweep_workers.columns import COLUMNS
 from risksweep_workers.distributions import DISTRIBUTIONS
 from risksweep_workers.distributions.base import Sample
 from risksweep_workers.distributions.teacher import Teacher
+from risksweep_workers.grouping import positions
+from risksweep_workers.models.kernels.machine import KernelMachine
 from risksweep_workers.settings import DefaultBy, declared, marker
 from risksweep_workers.trial import Trial
 
@@ -76,20 +78,22 @@ def search(each):
 
 
 def run(cells, seeds=(0,), *, stack=None, decompose=True):
-    """Each column as a (seed, cell) array."""
+    """Each column as a (seed, cell) array. Cells are batched as the planner would batch them."""
     seeds = list(seeds)
-    assert len({each.sharing() for each in cells}) == 1
-    batch = Batch(cells, seeds, stack or len(seeds), decompose)
-    references = {search: searched(search) for search in batch.searches}
-
     shape, row_of = (len(seeds), len(cells)), {seed: row for row, seed in enumerate(seeds)}
     table = {name: np.full(shape, np.nan) for name in NUMERIC}
     table["message"], rows = np.full(shape, None), np.zeros(shape)
-    for part in run_batch(batch, "cpu", references):
-        where = [row_of[seed] for seed in part["seed"].tolist()], part["cell"]
-        np.add.at(rows, where, 1)
-        for name in part.keys() - {"seed", "cell"}:
-            table[name][where] = part[name]
+    groups = positions(each.sharing() for each in cells)
+    # So that a test of fusion cannot pass by running its cells apart. Only kernel ridge parts.
+    assert len(groups) <= 1 + isinstance(cells[0].model, KernelMachine)
+    for places in groups.values():
+        batch = Batch([cells[place] for place in places], seeds, stack or len(seeds), decompose)
+        references = {search: searched(search) for search in batch.searches}
+        for part in run_batch(batch, "cpu", references):
+            where = [row_of[seed] for seed in part["seed"].tolist()], np.take(places, part["cell"])
+            np.add.at(rows, where, 1)
+            for name in part.keys() - {"seed", "cell"}:
+                table[name][where] = part[name]
     assert (rows == 1).all(), "every job leaves one row"
     return table
 

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from core.jobs import ACTIVATIONS, assert_near, assert_same_rows, cell, grid, on_rows, run, solve
 from risksweep_workers import linalg
 from risksweep_workers.columns import Method
+from risksweep_workers.models.kernels import ridge
 from risksweep_workers.trial import Trial
 
 KERNELS = ["gaussian", "laplace", "random_features", "ntk"]
@@ -49,6 +50,20 @@ def test_ridge_is_scikit_learns(kernel):
         alpha = theirs.dual_coef_
         assert rows["norm"][0, job] ** 2 == pytest.approx(alpha @ k(x, x) @ alpha)
     assert cells[0].derived()["n_params"] == 60
+
+
+@pytest.mark.parametrize("data", [DATA, {"kind": "mixture", "classes": 3, "d": 4}])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_ridge_on_one_kernel_matrix_equals_ridge_on_features(monkeypatch, data, intercept):
+    lams = [*np.logspace(-6, 1, 10).tolist(), (1e-3, 0.1)]
+    cells = grid(**data, n=[7, 30, 120], model="kernel", intercept=intercept, lam=lams, n_test=50)
+    assert isinstance(trial_of(cells[:10]).family, ridge.Ridge)
+    fused = run(cells, [0, 1])
+    monkeypatch.setattr(ridge, "LEAST_LAM", np.inf)
+    for start in range(0, len(cells), len(lams)):
+        some = slice(start, start + len(lams))
+        expected = {name: values[:, some] for name, values in fused.items()}
+        assert_same_rows(run(cells[some], [0, 1]), expected, rtol=1e-7, atol=1e-9)
 
 
 def test_the_hinge_loss_gives_scikit_learns_support_vector_machine():

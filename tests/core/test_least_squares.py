@@ -17,7 +17,7 @@ FEATURES = {"model": "random_features", "link": "tanh", "noise": 0.3}
 def routes(monkeypatch):
     """The names of the factorisations used, one for each call."""
     used = []
-    for name in ("SharedShift", "SharedSize", "_by_svd"):
+    for name in ("SharedShift", "SharedSize", "Tridiagonal", "_by_svd"):
 
         def spy(*arguments, name=name, real=getattr(least_squares, name)):  # noqa: B008
             used.append(name)
@@ -52,6 +52,23 @@ def test_one_dual_factor_solves_every_smaller_n(routes, largest):
     rank = assert_minimisers(cells, [0, 1, 2], twins.by_qr, 1e-11)
     assert routes == ["SharedShift"] * 2
     assert (rank == [cell.n for cell in cells]).all()
+
+
+@pytest.mark.parametrize(("n", "m"), [(200, 100), (100, 200), (100, 100)])
+def test_one_tridiagonal_form_solves_many_penalties(routes, n, m):
+    cells = grid(**FEATURES, d=20, n=n, m=m, lam=[0, *np.logspace(-8, 3, 12).tolist()])
+    assert_minimisers(cells, [0, 1], twins.by_qr, 1e-10)
+    assert routes == ["Tridiagonal"]
+
+
+def test_a_singular_system_does_not_spoil_the_other_penalties(routes):
+    # In two dimensions, units that split the rows alike span only two features.
+    cells = grid(**FEATURES, d=2, n=110, m=100, lam=[0, *np.logspace(-4, 1, 12).tolist()])
+    theta, columns = solve(cells, [0])
+    assert routes == ["Tridiagonal", "_by_svd"]
+    assert columns["rank"][0, 0] < 100
+    for job, cell in enumerate(cells[1:], 1):
+        assert_near(theta[0, job], twins.minimiser(cell, 0, twins.by_qr), 1e-10)
 
 
 @pytest.mark.parametrize(("n", "m"), [(60, 25), (25, 60)])

@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, one_hot
+from torch.nn.functional import logsigmoid
 
 from risksweep_workers.settings import Positive
 
@@ -177,7 +177,8 @@ def decode(score: Scores) -> Scores:
     """The predicted label: the sign, with +1 at zero, or the first class of highest score."""
     if _binary(score):
         return (score >= 0).to(score.dtype).mul_(2).sub_(1)
-    return one_hot(score.argmax(-2), score.shape[-2]).mT.to(score.dtype)
+    # `max` finds the places several times faster than `argmax` does, along an inner axis.
+    return torch.zeros_like(score).scatter_(-2, score.max(-2, keepdim=True).indices, 1)
 
 
 def over_outputs(values: Scores) -> PerRow:

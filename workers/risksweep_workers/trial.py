@@ -61,7 +61,7 @@ class Trial:
         else:
             sample = self.data.sample(self.population, seeds, n, replicate)
         self.x, self.y = sample
-        self.family = self.model.draw(self.population, seeds, sample)
+        self.family = self.model.draw_for(cells, self.population, seeds, sample)
         self.lifted = self.family.lift_sample(self.x)
 
     @staticmethod
@@ -110,7 +110,7 @@ class Trial:
     def penalised(self, theta: Thetas, cells: Sequence["Cell"]) -> Thetas:
         """The weights that penalties and norms see: all but intercepts, in the model's units."""
         gain = self.column([cell.model.gain for cell in cells])
-        return theta[..., self.intercepts :] / gain[:, None]
+        return self.family.in_norm(theta[..., self.intercepts :] / gain[:, None])
 
     def penalty_weights(self, size: int) -> Annotated[Tensor, "seed p"]:
         """The ω of penalty(ω·θ), for the first `size` entries of θ in the model's units."""

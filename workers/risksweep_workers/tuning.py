@@ -73,7 +73,7 @@ def _validation_risks(
     trials = [trial for found in per_cell for trial in found]
     ends = [cell.n for cell, found in zip(cells, per_cell, strict=True) for _ in found]
 
-    # Tuned cells that share a trial have one n if their model or their data adapts.
+    # Tuned cells that share a trial have one n unless their model and their data nest in n.
     trial = Trial(trials, seeds, device, replicate, max(ends))
     if split := trial.split:
         x, y = split.rows(split.training)

@@ -13,7 +13,8 @@ from risksweep_workers.losses import Loss, Scores
 
 # A factorisation costs as much as one step of conjugate gradients for every few unknowns.
 UNKNOWNS_PER_STEP = 6
-FEWEST_STEPS = 50
+FEWEST_STEPS = 20
+AIM = 1e-9  # a relative error in u that no step need get below
 # Curvatures are below 1, so a ridge in this range hides the rounding errors of float32.
 FIRM = 1e-5, 1e10
 NEGLIGIBLE = 1e-12  # a curvature beside such a ridge. Far smaller ones would slow float32 down
@@ -56,7 +57,8 @@ def _conjugate_gradients(
     w = scores.softmax(1) if softmax else loss.hessian(scores, y)[:, 0]
     bends = (w * (1 - w) if softmax else w).mean(1, keepdim=True)
     length = _dot(g, g).sqrt()
-    share = (length / (2 * w.shape[1] * bends.sum(-1, keepdim=True)).sqrt()).clamp_(1e-4, 0.1)
+    error = length / (2 * w.shape[1] * bends.sum(-1, keepdim=True)).sqrt()
+    share = error.maximum(AIM / error).clamp_(1e-4, 0.1)
     w = panels.cut(w if dtype == g.dtype else w.masked_fill(w < NEGLIGIBLE, 0))
     # The diagonal of the mean class's Hessian is the preconditioner.
     inverse = 1 / (ridge + bends.mean(-1, keepdim=True))

@@ -50,6 +50,7 @@ class _Gram:
     def __init__(self, z: Design) -> None:
         self.formed = z.shape[2] <= 2 * z.shape[1]
         self.rows = matmul(z.mT, z) if self.formed else z.mT.contiguous()
+        self.rough = self.rows.float()
         self.most = min(z.shape[1:])
         vector = torch.arange(z.shape[2], device=z.device).double().cos().expand_as(z[:, :1])
         for _ in range(POWER_STEPS):
@@ -59,8 +60,9 @@ class _Gram:
         self.rate: Annotated[Tensor, "seed 1 1"] = 1 / (1.1 * size).nan_to_num_().clamp_(min=1)
 
     def times(self, u: Rows) -> Rows:
-        image = matmul(u, self.rows)
-        return image if self.formed else matmul(image, self.rows.mT)
+        rows = self.rows if u.dtype == self.rows.dtype else self.rough
+        image = matmul(u, rows)
+        return image if self.formed else matmul(image, rows.mT)
 
     def block(self, seed: Tensor, chosen: Annotated[Tensor, "job k"]) -> Tensor:
         places = (seed[:, None] * self.rows.shape[1] + chosen).flatten()
@@ -71,14 +73,15 @@ class _Gram:
 
 
 def _proximal(gram: _Gram, cross: Rows, threshold: Rows, u: Rows, steps: int) -> Rows:
-    """Accelerated proximal gradient steps."""
-    pull, high = gram.rate * cross, gram.rate * threshold
-    low, ahead = -high, u
+    """Accelerated proximal gradient steps. They only guess, so float32 serves, in units of zᵀy."""
+    unit = cross.abs().amax(-1, keepdim=True).clamp_(min=torch.finfo(cross.dtype).tiny)
+    pull, high, u = ((t / unit).float() for t in (gram.rate * cross, gram.rate * threshold, u))
+    low, ahead, rate = -high, u, gram.rate.float()
     for step in range(steps):
-        moved = (ahead + pull).addcmul_(gram.times(ahead), gram.rate, value=-1)
+        moved = (ahead + pull).addcmul_(gram.times(ahead), rate, value=-1)
         moved -= moved.clamp(low, high)
         ahead, u = u.lerp(moved, 1 + step / (step + 5)), moved
-    return u
+    return u * unit
 
 
 def _exact(

@@ -12,8 +12,16 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.nested import Grams, Inverse, Joined, SharedShift, SharedSize, Vectors
-from risksweep_workers.convex.stages import Group, Problem, Shared, rounds, stages
+from risksweep_workers.convex.nested import (
+    Grams,
+    Inverse,
+    Joined,
+    SharedShift,
+    SharedSize,
+    Tridiagonal,
+    Vectors,
+)
+from risksweep_workers.convex.stages import TRIDIAGONAL_FROM, Group, Problem, Shared, rounds, stages
 from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost
 from risksweep_workers.grouping import positions
 from risksweep_workers.linalg import EPS, add_gram, matmul, svd
@@ -73,6 +81,20 @@ def least_squares(
     return theta, rank
 
 
+def solve_shifted(
+    gram: Grams, right: Annotated[Tensor, "seed system k"], shifts: Sequence[float]
+) -> Annotated[Tensor, "seed shift system k"]:
+    """(G[:k, :k] + shift)⁻¹r, for shifts that stand well clear of G's rounding errors."""
+    seeds, systems, k = right.shape
+    problems = [Problem(k, k, shift) for shift in shifts]
+    found, (stage,) = right.new_empty(seeds, len(shifts), systems, k), stages(problems, False)
+    for group in stage.groups:
+        inverse = _inverse(gram, 1, problems, [group], systems)
+        solved = inverse.solve(right.repeat(1, len(group.members), 1))
+        found[:, group.members] = torch.unflatten(solved, 1, (-1, systems))
+    return found
+
+
 def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
     calls, flops, elements, largest = 20, 0.0, 0.0, 0
     for wide in (False, True):
@@ -103,7 +125,8 @@ def _inverse(
         if shared is Shared.shift:
             parts.append(SharedShift(gram, terms, [s.size for s in systems], systems[0].shift))
         else:
-            parts.append(SharedSize(gram, terms, size, [s.shift for s in systems]))
+            kind = Tridiagonal if gram.is_cpu and size >= TRIDIAGONAL_FROM else SharedSize
+            parts.append(kind(gram, terms, size, [s.shift for s in systems]))
     return Joined(parts) if len(parts) > 1 else parts[0]
 
 

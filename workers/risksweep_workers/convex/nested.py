@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from risksweep_workers.convex.tridiagonal import TridiagonalForm
 from risksweep_workers.linalg import EPS, cholesky, empty, matmul, substitute
 from risksweep_workers.streams import Purpose, stream
 
@@ -86,6 +87,22 @@ class SharedSize:
 
     def solve(self, right: Vectors) -> Vectors:
         return matmul(matmul(right, self.vectors) * self.gain, self.vectors.mT)
+
+
+class Tridiagonal:
+    """`SharedSize` for large matrices on the CPU. It stops at G = QTQᵀ, a third of the way."""
+
+    def __init__(self, gram: Grams, terms: int, size: int, shifts: list[float]) -> None:
+        self.forms = [TridiagonalForm(matrix[:size, :size]) for matrix in gram]
+        self.shifts = np.array(shifts)
+        least = gram.new_tensor([form.least_eigenvalue() for form in self.forms])[:, None]
+        floor = noise_floor(gram, terms)[:, size - 1, None]
+        self.trusted = least + torch.from_numpy(self.shifts) > floor
+
+    def solve(self, right: Vectors) -> Vectors:
+        # An untrusted system is solved again elsewhere. Here it must only not break the others.
+        shifts = np.where(self.trusted.numpy(), self.shifts, np.inf)
+        return torch.stack(list(map(TridiagonalForm.solve, self.forms, shifts, right)))
 
 
 class Joined:

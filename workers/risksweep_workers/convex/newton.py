@@ -35,6 +35,7 @@ class _Jobs(NamedTuple):
     y: Scores
     ridge: Weights
     u: Weights
+    scores: Scores
 
 
 def newton(
@@ -43,26 +44,25 @@ def newton(
     """Minimise from `start`. Without a penalty, stop at the first u that separates the classes."""
     no = torch.zeros_like(z[:, 0, 0], dtype=torch.bool)
     found = Descent(start.clone(), no, no.clone())
-    jobs = _Jobs(
-        torch.arange(len(z), device=z.device), z, rounded(z, ridge, y.shape[1]), y, ridge, start
-    )
+    places, rough = torch.arange(len(z), device=z.device), rounded(z, ridge, y.shape[1])
+    jobs = _Jobs(places, z, rough, y, ridge, start, matmul(start, z.mT))
     for remaining in reversed(range(STEPS)):
-        index, z, rough, y, ridge, u = jobs
-        scores = matmul(u, z.mT)
+        index, z, rough, y, ridge, u, scores = jobs
         gradient = matmul(loss.gradient(scores, y), z).addcmul_(ridge, u)
         du = direction(loss, rough, scores, y, ridge, -gradient, until_separated)
         if u.shape[1] > 1:
             du = du - du.mean(1, keepdim=True)  # softmax ignores what all classes share
         change, decrement = matmul(du, z.mT), -total(gradient * du)
         length, value = _line_search(loss, jobs, scores, du, change, decrement)
-        jobs = jobs._replace(u=torch.where(each(length > 0), u + each(length) * du, u))
+        going = each(length > 0)
+        moved = torch.where(going, scores + each(length) * change, scores)
+        jobs = jobs._replace(u=torch.where(going, u + each(length) * du, u), scores=moved)
 
         short = change.abs().amax((1, 2)) < SHORT
         settled = decrement <= SETTLED * value
         unbounded = settled & ~short
         if until_separated:
             # With room to spare, so that rounding cannot part rows that coincide.
-            moved = scores + each(length) * change
             unbounded |= margins(moved, y).amin(-1) > 1e-9 * moved.abs().amax((1, 2))
         done = settled | unbounded | (length == 0) | (not remaining)
         if done.any():

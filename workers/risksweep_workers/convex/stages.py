@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from risksweep_workers.grouping import positions
 
-EIGH_PER_CHOLESKY = 22
+# What a factorisation that serves every shift costs, in Cholesky factorisations.
+EIGH_PER_CHOLESKY, TRIDIAGONAL_PER_CHOLESKY = 22, 8
+TRIDIAGONAL_FROM = 96  # below this size, one call on the whole stack beats a loop over seeds
 AT_ONCE = 6  # factorisations held while their systems are refined together
 
 
@@ -47,7 +49,8 @@ class Group(NamedTuple):
     @property
     def work(self) -> float:
         """Three times its operations, at the speed of a Cholesky factorisation."""
-        return self.size**3 * (EIGH_PER_CHOLESKY if self.shared is Shared.size else 1)
+        dearer = EIGH_PER_CHOLESKY if self.size < TRIDIAGONAL_FROM else TRIDIAGONAL_PER_CHOLESKY
+        return self.size**3 * (dearer if self.shared is Shared.size else 1)
 
 
 class Stage(NamedTuple):

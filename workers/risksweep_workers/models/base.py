@@ -90,6 +90,10 @@ class Family(ABC):
     def predictor(self, theta: Thetas) -> Callable[[Rows], Predictions]:
         return lambda x: self.predict(self.lift(x), theta)
 
+    def in_norm(self, weights: Thetas) -> Thetas:
+        """The weights past any intercepts, in coordinates whose length is the model's norm."""
+        return weights
+
     def expected(self, theta: Thetas, measure: Measure) -> PerJob:
         """The measure, where the model `has_closed_form`; NaN where rounding would spoil it."""
         raise NotImplementedError
@@ -153,11 +157,21 @@ class Rule(Family):
 class Model(ABC):
     linear_in_theta: ClassVar[bool] = False
     rule: ClassVar[bool] = False  # true if its family is a `Rule`, false if `Trainable`
-    adapts: ClassVar[bool] = False  # true if a family is built on its n rows, and serves no other n
+    adapts: ClassVar[bool] = False  # true if a family is built on its n rows
     dtype: ClassVar[str] = "float64"  # the default for training
 
     @abstractmethod
     def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Family: ...
+
+    def draw_for(
+        self, cells: Sequence["Cell"], population: Population, seeds: Sequence[int], sample: Sample
+    ) -> Family:
+        """`draw`, or a cheaper family that serves these cells alone."""
+        return self.draw(population, seeds, sample)
+
+    def nests_in_n(self, cell: "Cell") -> bool:
+        """Whether a family drawn on more rows can serve this cell."""
+        return not self.adapts
 
     @abstractmethod
     def size(self, shape: Shape) -> int:

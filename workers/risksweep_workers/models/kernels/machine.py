@@ -19,10 +19,19 @@ from risksweep_workers.cost import BLOCK, CALL, ELEMENT, FLOP, Cost, blocks
 from risksweep_workers.distributions.base import Distribution, Population, Rows, Sample
 from risksweep_workers.linalg import EPS, matmul
 from risksweep_workers.losses import Score
-from risksweep_workers.models.base import Best, IfOffCentre, Model, Predictions, Shape, Thetas
+from risksweep_workers.models.base import (
+    Best,
+    Family,
+    IfOffCentre,
+    Model,
+    Predictions,
+    Shape,
+    Thetas,
+)
 from risksweep_workers.models.features import Features
 from risksweep_workers.models.kernels.best import best_in_span
 from risksweep_workers.models.kernels.functions import KERNELS, Kernel
+from risksweep_workers.models.kernels.ridge import Ridge, is_ridge
 from risksweep_workers.settings import OneOf, Refusal
 
 if TYPE_CHECKING:
@@ -41,6 +50,16 @@ class KernelMachine(Model):
 
     def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Whitened":
         return Whitened(self, population, seeds, sample)
+
+    def draw_for(
+        self, cells: Sequence["Cell"], population: Population, seeds: Sequence[int], sample: Sample
+    ) -> Family:
+        if all(map(self.nests_in_n, cells)):
+            return Ridge(self.kernel, self.intercept, population, seeds, sample)
+        return self.draw(population, seeds, sample)
+
+    def nests_in_n(self, cell: "Cell") -> bool:
+        return is_ridge(self.kernel, cell)
 
     def width(self, shape: Shape) -> int:
         return shape.n + self.intercept

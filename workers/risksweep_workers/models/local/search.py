@@ -7,12 +7,13 @@ sums of squared differences decide it, so the answer never depends on the method
 import math
 from typing import Annotated
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from risksweep_workers.cost import ELEMENT, FLOP, blocks
-from risksweep_workers.linalg import matmul
+from risksweep_workers.linalg import EPS, matmul
 
 Points = Annotated[Tensor, "row d"]
 Ranked = Annotated[Tensor, "row rank"]
@@ -64,8 +65,9 @@ class Index:
             distances, rows = self._propose(unit.to(dtype), reach)
             found[some] = rows[:, :count]
             # Each of two distances is off by at most (d + 8)·ε/2·(|q| + 1)², as is its plain sum.
+            # `_lowest` adds the second term.
             size = (torch.linalg.vector_norm(unit, dim=1) + 1).square_()
-            rounding = 2 * (self.d + 8) * torch.finfo(dtype).eps * size
+            rounding = 2 * ((self.d + 8) * torch.finfo(dtype).eps + 4 * self.n * EPS) * size
             unclear = ~(distances[:, : count + 1].diff(dim=1) > rounding[:, None]).all(1)
             if not unclear.any():
                 continue
@@ -76,12 +78,13 @@ class Index:
         return found
 
     def _propose(self, unit: Points, reach: int) -> tuple[Ranked, Ranked]:
-        """The nearest rows up to rounding, with their squared distances up to a shift per query."""
+        """The nearest rows up to rounding, with their squared distances."""
         if self.tree:
             found = self.tree.query(unit.numpy(), reach)
             distances, rows = (torch.from_numpy(part).view(-1, reach) for part in found)
             return distances.square_(), rows
-        queries, factor = pad(unit, (0, 1), value=1), self._factor(unit.dtype)
+        lengths, factor = unit.square().sum(1, keepdim=True), self._factor(unit.dtype)
+        queries = pad(torch.cat([unit, lengths], 1), (0, 1), value=1)
         step = max(blocks(len(queries), self.n)[0].stop, min(FEWEST_QUERIES, 2 * self.d))
         product, parts = queries.new_empty(step, len(factor)), []
         for part in queries.split(step):
@@ -89,10 +92,11 @@ class Index:
         return torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
 
     def _factor(self, dtype: torch.dtype) -> Tensor:
-        """Rows (−2x, |x|²), whose product with (q, 1) is |q − x|² − |q|²."""
+        """Rows (−2x, 1, |x|²), whose product with (q, |q|², 1) is |q − x|²."""
         if dtype not in self.factors:
-            rows = self.x.new_zeros(self.n + -self.n % self.group, self.d + 1, dtype=dtype)
-            rows[: self.n, :-1].copy_(self.unit).mul_(-2)
+            rows = self.x.new_zeros(self.n + -self.n % self.group, self.d + 2, dtype=dtype)
+            rows[: self.n, :-2].copy_(self.unit).mul_(-2)
+            rows[: self.n, -2] = 1
             rows[: self.n, -1] = torch.linalg.vector_norm(self.unit, dim=1).square_()
             rows[self.n :, -1] = torch.finfo(dtype).max  # these only make the groups equal
             self.factors[dtype] = rows
@@ -104,7 +108,7 @@ class Index:
         if 2 * reach > groups:
             return _lowest(values, reach)
         minima = values.view(-1, self.group, groups).amin(1)
-        chosen = _unsorted_lowest(minima, reach)
+        _, chosen = _lowest(minima, reach)
         offsets = groups * torch.arange(self.group, device=values.device)
         rows = (chosen[:, None] + offsets[:, None]).flatten(1)
         least, places = _lowest(values.gather(1, rows), reach)
@@ -119,15 +123,16 @@ class Index:
 
 
 def _lowest(values: Annotated[Tensor, "row n"], count: int) -> tuple[Ranked, Ranked]:
-    """Each row's least values in rising order, and their places."""
-    places = _unsorted_lowest(values, count)
-    least = values.gather(1, places)
-    order = torch.from_numpy(least.numpy().argsort()) if values.is_cpu else least.argsort()
-    return least.gather(1, order), places.gather(1, order)
-
-
-def _unsorted_lowest(values: Annotated[Tensor, "row n"], count: int) -> Ranked:
-    """NumPy's selection is vectorised, and several times faster than torch's on the CPU."""
-    if values.is_cpu:
-        return torch.from_numpy(values.numpy().argpartition(count - 1)[:, :count])
-    return values.topk(count, largest=False, sorted=False).indices
+    """Each row's least values and their places, in rising order but for any below zero."""
+    if not values.is_cpu:
+        least, places = values.topk(count, largest=False)
+        return least, places
+    # NumPy orders bare integers several times faster than anything orders places. So each value's
+    # last bits give way to its place, which moves it by under 2nε of itself.
+    columns = torch.arange(values.shape[1], device=values.device)
+    mask = (1 << len(columns).bit_length()) - 1
+    bits = values.to(torch.float64, copy=True).view(torch.long)
+    keys = bits.bitwise_and_(~mask).bitwise_or_(columns).numpy()
+    keys.partition(count - 1)
+    places = torch.from_numpy(np.sort(keys[:, :count]) & mask)
+    return values.gather(1, places), places
