@@ -213,3 +213,17 @@ def test_dates_are_ordered_unless_day_and_month_could_swap():
     with pytest.raises(InputError, match="two orders; set time_format"):
         order("01/03/2024", "02/02/2024", "03/01/2024")
     assert order("01/03/2024", "02/02/2024", "03/01/2024", time_format="%d/%m/%Y") == [2, 1, 0]
+
+
+@pytest.mark.parametrize("summed", [["price"], ["area", "rooms", "price"]])
+@pytest.mark.parametrize("key", ["path", "test_path"])
+def test_a_row_of_totals_is_refused(summed, key):
+    totals = pd.concat([TABLE, TABLE[summed].sum().to_frame().T]).to_csv(index=False)
+    data = saved(CLEAN) | {key: saved(totals, "totals.csv")["path"]}
+    with pytest.raises(InputError, match="data row 61 holds the sums of the rows above it"):
+        cell(data)
+
+
+def test_a_rare_word_in_the_last_row_is_no_total():
+    x = np.tile(np.eye(15), (2, 1))
+    assert cell({"x": x, "y": ["a", "b"] * 15}).data.d == 15

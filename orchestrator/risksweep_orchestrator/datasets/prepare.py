@@ -1,6 +1,7 @@
 """From sheets to records. Nothing here is fitted: that waits for each training subset."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ MAX_LEVELS = 256  # in one column
 MAX_INPUTS = 2**18  # d
 FEW_LEVELS = 20  # with more, a column whose rows mostly differ is an identifier
 FEWEST_ROWS = 3
+COLUMNS_SUMMED, FEW_TERMS = 20, 8  # with so few terms, one may be the others' sum by chance
 
 
 def prepare(sheet: Sheet, options: Options) -> Records:
@@ -44,6 +46,7 @@ def prepare(sheet: Sheet, options: Options) -> Records:
     if len(records.indicators) > MAX_INPUTS:
         size = f"{len(records.indicators):,} inputs, and the limit is {MAX_INPUTS:,}"
         raise InputError(f"has {size}; drop some columns")
+    _refuse_totals(sheet, records, values, labels)
     sheet.notes += _notes(records)
     if group:
         return replace(records, groups=_groups(columns, group).codes)
@@ -68,6 +71,7 @@ def with_test_rows(records: Records, training: Sheet, sheet: Sheet, options: Opt
         raise InputError(f"has {counted(len(labels), 'row')}, and needs 2 or more")
 
     values, groups, times = encoded(records.fields, columns), None, None
+    _refuse_totals(sheet, records, values, labels)
     if options.group and records.groups is not None:
         own = _groups(columns, sheet.find(options.group))
         others = _groups(Columns(training, [], [], options), training.find(options.group))
@@ -105,6 +109,22 @@ def _leave_unlabelled(sheet: Sheet, target: str, labels: Floats) -> bool:
     sheet.notes.append(f"{rows} (data rows {listed(sheet.numbers[absent], 5)})")
     sheet.keep(~absent)
     return True
+
+
+def _refuse_totals(sheet: Sheet, records: Records, values: Floats, labels: Floats) -> None:
+    """A spreadsheet's row of sums would pass for an example, and outweigh all the others."""
+    widths = [field.width for field in records.fields]
+    numeric = np.repeat([field.levels is None for field in records.fields], widths)
+    places = np.flatnonzero(numeric & (abs(values[-1]) > 0))[:COLUMNS_SUMMED]
+    columns = [values[:, place] for place in places] + ([] if records.classes else [labels])
+    if sum(map(_ends_in_its_sum, columns)) > len(columns) / 2:
+        row = f"data row {sheet.numbers[-1]:,}"
+        raise InputError(f"{row} holds the sums of the rows above it, and is no example; remove it")
+
+
+def _ends_in_its_sum(column: Floats) -> bool:
+    agrees = math.isclose(np.nansum(column[:-1]), column[-1], rel_tol=1e-4)
+    return agrees and np.count_nonzero(column) > FEW_TERMS
 
 
 def _input(columns: Columns, name: str) -> tuple[Field, Floats]:
