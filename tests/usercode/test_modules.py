@@ -225,6 +225,91 @@ def test_a_recorded_pass_equals_the_module_and_stands_in_for_it(monkeypatch, fac
     assert len(calls) == 2 * for_twenty  # twenty more steps did not call the module
 
 
+class Annealed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.tensor(0))
+
+    def forward(self, x):
+        self.calls += self.training
+        return x * (1 + (self.calls > 4))
+
+
+class Counted(Annealed):
+    def __init__(self):
+        nn.Module.__init__(self)
+        self.calls = 0
+
+
+class Centred(nn.Module):
+    mean = None
+
+    def forward(self, x):
+        if self.training:
+            self.mean = x.detach().mean() if self.mean is None else self.mean.lerp(x.mean(), 1e-9)
+        return x
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def forward(self, x):
+        return x + self.training * self.rng.random()
+
+
+class MaxNorm(nn.Linear):
+    def forward(self, x):
+        self.weight.data = self.weight.data.renorm(2, 0, 5)
+        return super().forward(x)
+
+
+class Logged(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.sizes = []
+
+    def forward(self, x):
+        self.last, self.rows = x, len(x)
+        self.sizes.append(len(x))
+        return x
+
+
+def hooked():
+    layer = nn.Linear(4, 4)
+    layer.weight.register_hook(torch.tril)
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("middle", "problem"),
+    [
+        (Counted, "keeps self.calls from one call to the next"),
+        (Centred, "keeps self.mean from one call to the next"),
+        (Noisy, "keeps something from one call to the next"),
+        (lambda: MaxNorm(4, 4), "changes a trained parameter"),
+        (hooked, "has a hook on a parameter"),
+    ],
+)
+def test_what_runs_would_share_or_lose_is_refused(middle, problem):
+    each = job(lambda d, m, outputs: layers(d, m, outputs, middle()), solver="gd", lr=0.1, steps=1)
+    assert problem in str(each.refusal())
+
+
+@pytest.mark.parametrize("middle", [Annealed, Logged])
+def test_a_counter_in_a_buffer_or_a_log_equals_a_plain_loop(monkeypatch, middle):
+    def factory(d, m, outputs):
+        return layers(d, m, outputs, middle())
+
+    monkeypatch.setattr(passes, "RECORDED_AFTER", 3)
+    each = job(factory, solver="sgd", sampling="cyclic", batch=8, lr=0.1, momentum=0.5, steps=9)
+    fitted = Predictor(each, 2)
+    _, weights = in_a_loop(factory, each, 2, fitted.x, fitted.y)
+    expected = torch.cat([weight.detach().ravel() for weight in weights])
+    np.testing.assert_allclose(solve([each], range(3))[0][2, 0, -len(expected) :], expected, 1e-9)
+
+
 def test_a_diverged_run_spares_its_neighbours():
     cells = [job(dropping, solver="gd", steps=60, lr=lr, dtype="float32") for lr in (0.1, 1e4)]
     assert run(cells, decompose=False)["status"].tolist() == [[Status.ok, Status.diverged]]
