@@ -279,3 +279,11 @@ def test_an_ill_conditioned_hard_margin_converges():
     job = cell(**REAL, labels="sign", flip=0.1, loss="hinge", model="kernel", n=50, d=3)
     columns = solve([job], range(10))[1]
     assert (columns["separable"] * columns["converged"]).all()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "absolute", "huber"])
+def test_a_faint_l1_penalty_gives_the_unpenalised_fit(loss):
+    labels = {"labels": "sign"} if loss in ("logistic", "hinge") else {}
+    cells = grid(n=300, d=30, loss=loss, noise=1.0, penalty="l1", lam=[0.0, 1e-8, 1e-12], **labels)
+    unpenalised, *faint = run(cells, decompose=False)["train_risk"][0]
+    assert faint == pytest.approx([unpenalised] * 2, rel=1e-6)

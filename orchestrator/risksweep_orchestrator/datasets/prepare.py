@@ -124,7 +124,7 @@ def _refuse_totals(sheet: Sheet, records: Records, values: Floats, labels: Float
 
 def _ends_in_its_sum(column: Floats) -> bool:
     agrees = math.isclose(np.nansum(column[:-1]), column[-1], rel_tol=1e-4)
-    return agrees and np.count_nonzero(column) > FEW_TERMS
+    return agrees and int(np.count_nonzero(column)) > FEW_TERMS
 
 
 def _input(columns: Columns, name: str) -> tuple[Field, Floats]:

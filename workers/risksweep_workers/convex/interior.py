@@ -72,7 +72,7 @@ class _Progress(NamedTuple):
 
 def interior_point(program: Program) -> Optimum:
     kinks, (point, origin) = _kinks(program), _start(program)
-    index = torch.arange(len(origin), device=origin.device)
+    whole, index = (program, kinks, point), torch.arange(len(origin), device=origin.device)
     progress = _Progress(index, torch.full_like(origin, torch.inf), index * 0, origin)
     found = Optimum(point.u.clone(), origin == 0, point.slope.clone(), point.slope * 0)
     for _ in range(STEPS):
@@ -97,10 +97,21 @@ def interior_point(program: Program) -> Optimum:
         point = here.advanced(least_gap=AIM * value / 10)
 
     if program.sparse:
-        penalised = found.u[..., program.intercept :]
-        at_kink = found.side[:, 0, -penalised[0].numel() :] == 0
-        penalised.masked_fill_(at_kink.view(penalised.shape), 0)
+        _zero_at_kinks(*whole, found)
     return found
+
+
+def _zero_at_kinks(program: Program, kinks: Kinks, point: _Point, found: Optimum) -> None:
+    """Under a faint penalty a large weight can seem to be in its kink, so the objective decides."""
+    zeroed = found.u.clone()
+    penalised = zeroed[..., program.intercept :]
+    at_kink = found.side[:, 0, -penalised[0].numel() :] == 0
+    penalised.masked_fill_(at_kink.view(penalised.shape), 0)
+    before, after = (_Linearised(program, kinks, point._replace(u=u)) for u in (found.u, zeroed))
+    harmless = after.value <= (1 + TOLERANCE) * before.value
+    # Rows in their kinks feel even a negligible change at first order.
+    harmless |= (_length(found.u - zeroed) <= TOLERANCE * _length(found.u)).flatten()
+    found.u[harmless] = zeroed[harmless]
 
 
 class _Linearised:

@@ -19,6 +19,7 @@ from risksweep_workers.custom.code import (
     borrowed_generators,
     differentiating,
 )
+from risksweep_workers.custom.memory import check_memory
 from risksweep_workers.custom.passes import FEWEST_STACKED, Habits, Passes
 from risksweep_workers.custom.wiring import KEY, Factory, Wiring
 from risksweep_workers.distributions.base import Distribution, Sample
@@ -63,6 +64,7 @@ def survey(code: Attachment, m: int | None, data: Distribution) -> Survey:
         trained = [_scores(wiring, theta[0], x, True) for _ in range(RANDOM_TRIES)]
         habits = replace(habits, random=_generator_states() != before)
         units, calls = _work(wiring, theta[0], x)
+        check_memory(wiring.factory, x)
         moved, gradient = _step(Passes(wiring, habits), theta, x)
         habits = replace(habits, remembers=not torch.equal(moved[:, KEY:], theta[:, KEY:]))
 
