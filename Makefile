@@ -7,8 +7,8 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 demo: install
 	$(BIN)/risksweep run double-descent --executor ray
 
-test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+test: compiled
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

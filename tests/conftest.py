@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -9,6 +10,7 @@ import pytest
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(100_000)  # as the command line does; torch and matplotlib leave much to scan
 # Before any test imports MLflow. Child processes of the product set these for themselves.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""

@@ -4,7 +4,7 @@ data: {kind: file, example: digits}
 loss: cross_entropy
 grid:
   n: [100, 200, 400, 800, 1400]
-  seeds: 720
+  seeds: 430
 algorithms:
   softmax: {model: linear, lam: [1e-3, 1e-2, 1e-1]}
 decompose: false

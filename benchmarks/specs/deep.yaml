@@ -6,7 +6,7 @@ grid:
   n: [256, 4096]
   m: [32, 128]
   d: 32
-  seeds: 32
+  seeds: 72
 algorithms:
   network: {model: mlp, depth: 3, solver: sgd, batch: 32, steps: 2000, lr: [0.03, 0.1]}
 decompose: false

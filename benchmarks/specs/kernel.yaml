@@ -5,7 +5,7 @@ loss: square
 grid:
   n: [250, 500, 1000, 2000]
   d: 16
-  seeds: 240
+  seeds: 160
 algorithms:
   kernel: {model: kernel, kernel: gaussian, lam: [1e-4, 1e-3, 1e-2]}
 decompose: false

@@ -6,7 +6,7 @@ grid:
   n: [250, 1000, 4000, 16000]
   m: [1, 2, 4, 8, 16, 32]
   d: 8
-  seeds: 180
+  seeds: 128
 algorithms:
   knn: {model: knn}
 decompose: false

@@ -5,7 +5,7 @@ loss: square
 grid:
   n: [125, 250, 500, 1000, 2000]
   d: 400
-  seeds: 800
+  seeds: 760
 algorithms:
   lasso: {model: linear, penalty: l1, lam: {log: [3e-3, 3e-1], count: 20}}
 decompose: false

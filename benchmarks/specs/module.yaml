@@ -6,7 +6,7 @@ grid:
   n: [256, 4096]
   m: [32, 128]
   d: 32
-  seeds: 32
+  seeds: 48
 algorithms:
   network: {model: "../residual.py:Residual", solver: sgd, batch: 32, steps: 2000, lr: [0.01, 0.03]}
 decompose: false
