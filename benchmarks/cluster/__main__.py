@@ -1,6 +1,6 @@
 """Measure how a sweep scales: with its jobs, with its workers, and up to its driver's limit.
 
-Run it on an idle machine with two cores or more. It takes about four minutes.
+Run it on an idle machine with two cores or more. It takes about five minutes.
 """
 
 import argparse
