@@ -11,9 +11,14 @@ from risksweep_workers.columns import Method
 from risksweep_workers.distributions.labels import Additive, Categorical
 from risksweep_workers.losses import Absolute, ZeroOne
 from risksweep_workers.models import best_features
-from risksweep_workers.models.reference import fit_reference, reference_sample
+from risksweep_workers.models.reference import fit_reference, reference_streams
 
 CPU = torch.device("cpu")
+
+
+def reference_sample(population, rows):
+    """The first reference inputs, which all seeds share, and their truth."""
+    return population.draw(reference_streams(population), rows)
 
 
 def searched(**given):

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from risksweep_orchestrator.errors import InputError
+from risksweep_orchestrator.usercode.origins import OURS
 
-PACKAGES = ("risksweep", "risksweep_orchestrator", "risksweep_workers")
 CONNECT_SECONDS = 5
 
 
@@ -28,5 +28,5 @@ def require_answer(address: str, remedy: str) -> None:
 
 def packages() -> dict[str, Any]:
     """A runtime environment in which every node runs this copy of risksweep."""
-    folders = [importlib.import_module(name).__path__[0] for name in PACKAGES]
+    folders = [importlib.import_module(name).__path__[0] for name in OURS]
     return {"py_modules": folders, "excludes": ["__pycache__"]}

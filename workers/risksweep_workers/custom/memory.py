@@ -43,10 +43,9 @@ def check_memory(factory: Factory, x: Annotated[Tensor, "n d"]) -> None:
 
 def _probe(wiring: Wiring, theta: Tensor, x: Tensor) -> Tensor:
     """The scores in train mode, with the same random numbers each time."""
-    with torch.no_grad(), borrowed_generators(x.device) as seed, wiring.running(True, x) as forward:
+    with torch.no_grad(), borrowed_generators(x.device) as seed:
         seed(0)
-        scores: Tensor = forward(wiring.copies(theta, x.dtype), x.clone())[0]
-    return scores
+        return wiring.scores(theta, x, training=True)
 
 
 def _difference(one: Any, other: Any, name: str, seen: set[int]) -> str | None:

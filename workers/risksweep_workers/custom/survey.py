@@ -55,13 +55,13 @@ def survey(code: Attachment, m: int | None, data: Distribution) -> Survey:
             raise CodeError.of(code, "has no parameter to train")
         theta = torch.stack([wiring.start(each) for each in range(FEWEST_STACKED)])
         x = probe_sample(data).x[0]
-        habits = Habits(doubles=_works(lambda: _scores(wiring, theta[0], x, False)))
+        habits = Habits(doubles=_works(lambda: wiring.scores(theta[0], x, False)))
         if not habits.doubles:
             theta, x = theta.float(), x.float()
         scores = _check_predictions(wiring, theta, x)
 
         before = _generator_states()
-        trained = [_scores(wiring, theta[0], x, True) for _ in range(RANDOM_TRIES)]
+        trained = [wiring.scores(theta[0], x, True) for _ in range(RANDOM_TRIES)]
         habits = replace(habits, random=_generator_states() != before)
         units, calls = _work(wiring, theta[0], x)
         check_memory(wiring.factory, x)
@@ -81,8 +81,8 @@ def survey(code: Attachment, m: int | None, data: Distribution) -> Survey:
             untrained=wiring.untrained,
             modal=habits.random or habits.remembers or not agree(scores, trained[0]),
             seeded=not (state == state[0]).all(),
-            lone_row=_works(lambda: _scores(wiring, theta[0], x[:1], True)),
-            singles=_works(lambda: _scores(wiring, theta[0], x.float(), True)),
+            lone_row=_works(lambda: wiring.scores(theta[0], x[:1], True)),
+            singles=_works(lambda: wiring.scores(theta[0], x.float(), True)),
             units=units + data.d,  # each stacked run gets a copy of its rows
             calls=calls,
         )
@@ -100,21 +100,13 @@ def probe_sample(data: Distribution) -> Sample:
     return Sample(x[:, rows], y[..., rows])
 
 
-def _scores(wiring: Wiring, theta: Tensor, x: Tensor, training: bool) -> Tensor:
-    with wiring.running(training, x) as forward:
-        scores: Tensor = forward(wiring.copies(theta, x.dtype), x.clone())[0]
-    return scores
-
-
 def _check_predictions(wiring: Wiring, theta: Tensor, x: Tensor) -> Tensor:
     """In eval mode a score must follow from θ and its own row, or no risk has a meaning."""
-    code, scores = wiring.code, _scores(wiring, theta[0], x, False)
-    if not agree(scores, _scores(wiring, theta[0], x, False)):
+    code, scores = wiring.code, wiring.scores(theta[0], x, False)
+    if not agree(scores, wiring.scores(theta[0], x, False)):
         remedy = "draw random numbers only if self.training"
         raise CodeError.of(code, f"gives random scores in eval mode; {remedy}")
-    if not agree(
-        scores[: PROBED_ROWS // 2], _scores(wiring, theta[0], x[: PROBED_ROWS // 2], False)
-    ):
+    if not agree(scores[: PROBED_ROWS // 2], wiring.scores(theta[0], x[: PROBED_ROWS // 2], False)):
         remedy = "use running statistics, or normalise each row alone"
         raise CodeError.of(code, f"mixes the rows of a batch in eval mode; {remedy}")
 
@@ -122,7 +114,7 @@ def _check_predictions(wiring: Wiring, theta: Tensor, x: Tensor) -> Tensor:
     if not torch.equal(own.start(1).to(x.dtype), theta[1]):
         remedy = "draw them from torch's global generator, which each job seeds"
         raise CodeError.of(code, f"builds other weights each time from one seed; {remedy}")
-    if not agree(_scores(own, theta[1], x, False), _scores(wiring, theta[1], x, False)):
+    if not agree(own.scores(theta[1], x, False), wiring.scores(theta[1], x, False)):
         remedy = "keep what is drawn in parameters or buffers"
         raise CodeError.of(code, f"holds random values outside its tensors; {remedy}")
     return scores

@@ -169,6 +169,12 @@ class Wiring:
         with blaming(self.code):
             yield self._forward
 
+    def scores(self, theta: Annotated[Tensor, "p"], x: Tensor, training: bool) -> Tensor:
+        """One run's scores, on copies of θ and x."""
+        with self.running(training, x) as forward:
+            scores: Tensor = forward(self.copies(theta, x.dtype), x.clone())[0]
+        return scores
+
     def _forward(
         self, tensors: Sequence[Tensor], x: Annotated[Tensor, "n d"]
     ) -> tuple[Annotated[Tensor, "n output"], list[Tensor]]:

@@ -90,6 +90,10 @@ class Family(ABC):
     def predictor(self, theta: Thetas) -> Callable[[Rows], Predictions]:
         return lambda x: self.predict(self.lift(x), theta)
 
+    def weights(self, theta: Annotated[Tensor, "... p"]) -> Annotated[Tensor, "... output width"]:
+        """A view by output, where θ holds each column's weights on all outputs together."""
+        return torch.unflatten(theta, -1, (-1, self.outputs)).mT
+
     def in_norm(self, weights: Thetas) -> Thetas:
         """The weights past any intercepts, in coordinates whose length is the model's norm."""
         return weights

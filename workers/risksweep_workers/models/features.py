@@ -97,9 +97,6 @@ class Features(Trainable):
     def lift(self, x: Rows) -> Tensor:
         return after_ones(self.features(x)) if self.intercept else self.features(x)
 
-    def weights(self, theta: Annotated[Tensor, "... p"]) -> Annotated[Tensor, "... output width"]:
-        return torch.unflatten(theta, -1, (-1, self.outputs)).mT
-
     def predict(self, lifted: Tensor, theta: Thetas) -> Predictions:
         rows = self.weights(theta).flatten(1, 2)
         return torch.unflatten(

@@ -12,7 +12,7 @@ from torch import Tensor
 from risksweep_workers.convex.quasi_newton import Whitening, quasi_newton
 from risksweep_workers.convex.relaxed import Rounded, SoftError
 from risksweep_workers.convex.stacks import Weights
-from risksweep_workers.distributions.base import Population, Sample
+from risksweep_workers.distributions.base import Population
 from risksweep_workers.distributions.labels import Labels
 from risksweep_workers.losses import CrossEntropy, Loss, Score
 from risksweep_workers.streams import Purpose, Streams
@@ -33,11 +33,6 @@ def reference_rows(width: int, least: int, most: int) -> int:
 
 def reference_streams(population: Population) -> Streams:
     return Streams([0], Purpose.REFERENCE, population.device)
-
-
-def reference_sample(population: Population, rows: int) -> Sample:
-    """The first reference inputs, which all seeds share, and their truth."""
-    return population.draw(reference_streams(population), rows)
 
 
 def fit_reference(

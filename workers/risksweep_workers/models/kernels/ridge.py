@@ -57,7 +57,7 @@ class Ridge(Rule):
 
     def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
         theta = self.population.zeros(len(self.seeds), len(cells), max(c.size for c in cells))
-        weights = torch.unflatten(theta, -1, (-1, self.outputs)).mT
+        weights = self.weights(theta)
         for n, jobs in positions(cell.n for cell in cells).items():
             y, shifts = self.y[..., :n], [n * cells[job].lam for job in jobs]
             if not self.intercept:
@@ -71,7 +71,7 @@ class Ridge(Rule):
         return theta, {"converged": torch.ones_like(theta[..., 0])}
 
     def predict(self, lifted: Tensor, theta: Thetas) -> Predictions:
-        weights = torch.unflatten(theta, -1, (-1, self.outputs)).mT.flatten(1, 2)
+        weights = self.weights(theta).flatten(1, 2)
         alpha = weights[..., self.intercept :]
         scores = matmul(alpha, lifted[..., : alpha.shape[-1]].mT)
         if self.intercept:
@@ -85,7 +85,7 @@ class Ridge(Rule):
 
     def in_norm(self, weights: Thetas) -> Thetas:
         """α, stretched to the length √(αᵀKα)."""
-        alpha = torch.unflatten(weights, -1, (-1, self.outputs)).mT.flatten(1, 2)
+        alpha = self.weights(weights).flatten(1, 2)
         n = alpha.shape[-1]
         squares = (matmul(alpha, self.gram[:, :n, :n]) * alpha).sum(-1).view(*weights.shape[:2], -1)
         stretch = squares.sum(-1).clamp_(min=0) / weights.square().sum(-1)

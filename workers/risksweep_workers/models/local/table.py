@@ -95,7 +95,7 @@ class Table(Rule):
 
     def unpack(self, theta: Thetas) -> tuple[PerJob, Annotated[Tensor, "seed job output slot"]]:
         """The number of slots in use, and their constants, with the default as slot 0."""
-        return theta[..., 0].long(), theta[..., 1:].unflatten(-1, (-1, self.outputs)).mT
+        return theta[..., 0].long(), self.weights(theta[..., 1:])
 
     def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
         theta = self.population.zeros(len(self.seeds), len(cells), max(c.size for c in cells))
