@@ -43,7 +43,7 @@ def main() -> None:
         sys.exit(f"error: {error}")
     finally:
         if rows:  # those that were checked before a failure still stand
-            print(table.markdown(rows))
+            print(table.markdown(row.columns() for row in rows))
 
 
 def _contest(name: str, peers: list[Peer], quick: bool, cores: int) -> Iterator[table.Row]:

@@ -52,8 +52,8 @@ def machine(cores: int) -> str:
     return f"{_processor()}, {cores} cores\n\n{', '.join(versions + sorted(kernels))}\n"
 
 
-def markdown(rows: Iterable[Row]) -> str:
-    records = [row.columns() for row in rows]
+def markdown(rows: Iterable[dict[str, str]]) -> str:
+    records = list(rows)
     lines = [records[0].keys(), ["---"] * len(records[0]), *(each.values() for each in records)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -128,8 +128,8 @@ class Cell:
         return Search(self.model, self.data, self.score) if needed else None
 
     def sharing(self) -> Hashable:
-        """Cells that agree on this share a seed's data, features, test set and best in class."""
-        family = self.model.lineage(), 0 if self.model.nests_in_n(self) else self.n
+        """Cells that agree on this share a seed's data, and within a lineage all else."""
+        family = self.model.kin(), 0 if self.model.nests_in_n(self) else self.n
         measuring = self.score, self.n_test, self.closed_form, self.bias_variance
         return self.data, family, self.loss, self.penalty, measuring
 

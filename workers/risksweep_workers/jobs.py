@@ -6,7 +6,8 @@ from dataclasses import replace
 import torch
 
 from risksweep_workers.cell import Cell
-from risksweep_workers.cost import CALL, DRAW, GPU_CALL, GPU_SPEED, Cost, total
+from risksweep_workers.cost import GPU_CALL, GPU_SPEED, Cost, total
+from risksweep_workers.distributions.base import Sample
 from risksweep_workers.fitting import fit, fit_cost
 from risksweep_workers.grouping import positions
 from risksweep_workers.models.base import References
@@ -26,11 +27,19 @@ def measure_jobs(
     references: References | None,
 ) -> Metrics:
     """Return every numeric column. Without `references` there is no decomposition."""
-    if not cells[0].data.finite:
-        return _measure(cells, seeds, device, references)
-    bounds, columns = None if references is None else Bounds(cells, seeds, device), {}
-    for jobs in _nested(cells):
-        for name, values in _measure([cells[job] for job in jobs], seeds, device, bounds).items():
+    data, groups = cells[0].data, _trials(cells)
+    known: References | Bounds | None
+    if data.finite:
+        sample, known = None, None if references is None else Bounds(cells, seeds, device)
+    else:
+        n = max(cell.n for cell in cells)
+        sample, known = data.sample(data.population(device), seeds, n, False), references
+    if len(groups) == 1:
+        return _measure(cells, seeds, device, known, sample)
+    columns: Metrics = {}
+    for jobs in groups:
+        some = [cells[job] for job in jobs]
+        for name, values in _measure(some, seeds, device, known, sample).items():
             if name not in columns:
                 columns[name] = values.new_full((len(seeds), len(cells)), torch.nan)
             columns[name][:, jobs] = values
@@ -38,16 +47,18 @@ def measure_jobs(
 
 
 def jobs_cost(cells: Sequence[Cell], decompose: bool) -> Cost:
-    if not cells[0].data.finite:
-        return _cost(cells, decompose)
-    costs = (_cost([cells[job] for job in jobs], decompose) for jobs in _nested(cells))
+    data, n = cells[0].data, max(cell.n for cell in cells)
+    costs = (_cost([cells[job] for job in jobs], decompose) for jobs in _trials(cells))
     in_turn = total(replace(cost, kept=0, scratch=cost.memory) for cost in costs)
+    if not data.finite:
+        return in_turn + data.sample_cost(n)
     return in_turn + bounds_cost(cells) if decompose else in_turn
 
 
-def _nested(cells: Sequence[Cell]) -> list[list[int]]:
-    """The jobs whose rows are prefixes of one sample."""
-    return list(positions(cell.n * cell.data.adapts for cell in cells).values())
+def _trials(cells: Sequence[Cell]) -> list[list[int]]:
+    """The jobs that one family serves, on prefixes of one sample."""
+    keys = ((cell.model.lineage(), cell.n * cell.data.adapts) for cell in cells)
+    return list(positions(keys).values())
 
 
 def _measure(
@@ -55,9 +66,10 @@ def _measure(
     seeds: Sequence[int],
     device: torch.device,
     references: References | Bounds | None,
+    sample: Sample | None,
 ) -> Metrics:
     choice = choose(cells, seeds, device)
-    trial = Trial(choice.cells, seeds, device)
+    trial = Trial(choice.cells, seeds, device, sample=sample)
     fitted = fit(trial, choice.cells)
     measured = assess(trial, choice.cells, fitted, references)
     columns = {name: choice.take(values) for name, values in measured.items()}
@@ -76,12 +88,15 @@ def _cost(cells: Sequence[Cell], decompose: bool) -> Cost:
     candidates = [candidate for cell in cells for candidate in cell.candidates]
     fitting = choice_cost(cells) + fit_cost(candidates)
     cost = fitting + assessment_cost(candidates, decompose)
-    return cost + fitting + assessment_cost(candidates, False) if cells[0].bias_variance else cost
+    if not cells[0].bias_variance:
+        return cost
+    again = cells[0].data.sample_cost(max(cell.n for cell in cells))
+    return cost + again + fitting + assessment_cost(candidates, False)
 
 
 def gpu_cost(cells: Sequence[Cell], cost: Cost) -> Cost:
     """What `cost` becomes on a GPU. Calls get dearer, and the host still draws every sample."""
-    drawing = 20 * CALL + max(cell.n for cell in cells) * (cells[0].data.d + 1) * DRAW
+    drawing = cells[0].data.sample_cost(max(cell.n for cell in cells)).per_seed
     speed = min(GPU_SPEED[cell.dtype] for cell in cells)
     per_seed = drawing + max(cost.per_seed - drawing, 0) / speed
     return Cost(GPU_CALL * cost.fixed, per_seed, cost.kept, cost.scratch)

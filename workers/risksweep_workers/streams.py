@@ -4,7 +4,7 @@ Draws come from NumPy, in float64 on the CPU, so every device and dtype sees the
 Arrays are filled row by row, which makes a smaller draw a prefix of a larger one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from enum import IntEnum
 from functools import cached_property
@@ -52,12 +52,14 @@ class Streams:
 
     def normal(self, *shape: int) -> Tensor:
         """Draw N(0, 1) values of shape (seed, *shape)."""
-        values = np.empty((len(self.generators), *shape))
-        for generator, out in zip(self.generators, values, strict=True):
-            generator.standard_normal(out=out)
-        return torch.from_numpy(values).to(self.device)
+        return self._filled(np.random.Generator.standard_normal, shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Draw values on [0, 1) of shape (seed, *shape)."""
-        values = np.stack([generator.random(shape) for generator in self.generators])
+        return self._filled(np.random.Generator.random, shape)
+
+    def _filled(self, draw: Callable[..., object], shape: tuple[int, ...]) -> Tensor:
+        values = np.empty((len(self.generators), *shape))
+        for generator, out in zip(self.generators, values, strict=True):
+            draw(generator, out=out)
         return torch.from_numpy(values).to(self.device)

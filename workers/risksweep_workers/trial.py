@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import CALL, DRAW, ELEMENT, FLOP, Cost, blocks
-from risksweep_workers.distributions.base import Observed
+from risksweep_workers.cost import CALL, ELEMENT, FLOP, Cost, blocks
+from risksweep_workers.distributions.base import Observed, Sample
 from risksweep_workers.grouping import positions
 from risksweep_workers.losses import Score
 from risksweep_workers.models.base import PerJob, Predictions, Thetas, Trainable
@@ -45,8 +45,12 @@ class Trial:
         device: torch.device,
         replicate: bool = False,
         of: int = 0,
+        sample: Sample | None = None,
     ) -> None:
-        """`of` is the n of the jobs that these cells are tried for, if they are."""
+        """`of` is the n of the jobs that these cells are tried for, if they are.
+
+        A `sample` that is already drawn may hold more rows than they need.
+        """
         first, n = widest(cells), max(cell.n for cell in cells)
         self.seeds, self.device, self.replicate = seeds, device, replicate
         self.data, self.model, self.size = first.data, first.model, first.size
@@ -58,6 +62,8 @@ class Trial:
         self.split = self.data.split(seeds, device, n, of or n, replicate)
         if self.split:
             sample = self.split.sample
+        elif sample:
+            sample = Sample(sample.x[:, :n], sample.y[..., :n])
         else:
             sample = self.data.sample(self.population, seeds, n, replicate)
         self.x, self.y = sample
@@ -66,12 +72,11 @@ class Trial:
 
     @staticmethod
     def cost(cells: Sequence["Cell"]) -> Cost:
+        """Without that of drawing the sample."""
         cell, n = widest(cells), max(cell.n for cell in cells)
-        model, shape, d = cell.model, cell.shape._replace(n=n), cell.data.d
-        seconds = 20 * CALL + n * ((d + 1) * DRAW + model.lift_cost(shape))
-        width = model.width(shape)
-        kept = 8 * (n * (d + width + shape.outputs) + 4 * d)
-        cost = Cost(50 * CALL, seconds, kept, 8 * n * width)
+        model, shape = cell.model, cell.shape._replace(n=n)
+        lifted = 8 * n * model.width(shape)
+        cost = Cost(50 * CALL, n * model.lift_cost(shape), lifted, lifted)
         return cost + cell.data.split_cost(n) + model.draw_cost(shape)
 
     @property

@@ -62,7 +62,10 @@ def choose(
 
 def choice_cost(cells: Sequence[Cell]) -> Cost:
     trials = [trial for cell in cells for trial in cell.trials()]
-    return fit_cost(trials) if trials else Cost()
+    if not trials:
+        return Cost()
+    drawing = cells[0].data.sample_cost(max(cell.n for cell in cells))
+    return drawing + drawing + fit_cost(trials)
 
 
 def _validation_risks(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from risksweep_workers.cost import Cost
+from risksweep_workers.cost import CALL, DRAW, Cost
 from risksweep_workers.distributions.gaussian import GaussianTruth
 from risksweep_workers.distributions.labels import Additive, Categorical, Labels
 from risksweep_workers.losses import PerRow, Score, Scores
@@ -186,6 +186,10 @@ class Distribution(ABC):
             for purpose in (Purpose.INPUTS, Purpose.NOISE)
         )
         return law.observe(inputs, noise, n)
+
+    def sample_cost(self, n: int) -> Cost:
+        kept = 8 * (n * (self.d + self.outputs) + 4 * self.d)
+        return Cost(20 * CALL, 20 * CALL + n * (self.d + 1) * DRAW, kept)
 
     def unbounded(self, need: str, instead: str) -> Refusal:
         """Refuse a model that needs `bounds`. `instead` names others that do not."""

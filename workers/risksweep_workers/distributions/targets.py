@@ -34,7 +34,8 @@ class Ridges:
     link: Link
 
     def __call__(self, x: Tensor) -> Tensor:
-        return matmul(self.link(matmul(x, self.inner.T).add_(self.offset)), self.outer)
+        units = self.link(matmul(x, self.inner.T).add_(self.offset))
+        return units[..., 0] * self.outer if len(self.outer) == 1 else matmul(units, self.outer)
 
 
 @dataclass(frozen=True, kw_only=True)

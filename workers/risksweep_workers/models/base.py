@@ -197,6 +197,10 @@ class Model(ABC):
         """What the classes that one family serves have in common."""
         return self
 
+    def kin(self) -> Hashable:
+        """What the classes that share a sample have in common: more, if fits cost less than it."""
+        return self.lineage()
+
     def on(self, data: Distribution) -> Self:
         """Itself, with any `DERIVED` field filled in."""
         return self

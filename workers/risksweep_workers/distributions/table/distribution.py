@@ -67,7 +67,8 @@ class Table(Distribution):
         records = self.records
         rows, uneven = len(records.labels), bool(records.classes) or records.groups is not None
         seconds = 30 * CALL + rows * SHUFFLE * (1 + 3 * uneven) + 16 * n * self.d * ELEMENT
-        return Cost(30 * CALL, seconds, kept=16 * rows, scratch=64 * rows + 24 * n * self.d)
+        cost = Cost(30 * CALL, seconds, kept=16 * rows, scratch=64 * rows + 24 * n * self.d)
+        return cost + self.sample_cost(n)
 
     def shortage(self, n: int, replicate: bool) -> Refusal | None:
         if n > self.n_train:

@@ -1,6 +1,6 @@
 """Functions that are constant on each cell of a grid."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -69,6 +69,9 @@ class PiecewiseConstant(Model):
 
     def n_params(self, shape: Shape) -> int:
         return self.m * shape.outputs
+
+    def kin(self) -> Hashable:
+        return replace(self, m=1)
 
     def canonical(self, data: Distribution) -> Self:
         return replace(self, m=cells_per_axis(self.m, data.d) ** data.d)

@@ -61,20 +61,23 @@ class Table(Rule):
         rows = torch.arange(n, device=self.y.device).expand_as(self.row_keys)
         self.sorted_keys = None
         if keys and is_listed(keys, n):
-            self.first_rows = rows.new_full((len(seeds), keys), n)
-            self.first_rows.scatter_reduce_(1, self.row_keys, rows, "amin")
+            first_rows = rows.new_full((len(seeds), keys), n)
+            first_rows.scatter_reduce_(1, self.row_keys, rows, "amin")
         else:
-            self.sorted_keys, self.first_rows = self.row_keys.sort(dim=1, stable=True)
-        first = self._first_row(self.row_keys)
+            self.sorted_keys, first_rows = self.row_keys.sort(dim=1, stable=True)
+            repeats = self.sorted_keys[:, 1:] == self.sorted_keys[:, :-1]
+            first_rows[:, 1:].masked_fill_(repeats, n)
         # How many slots are in use up to each row. The last entry serves the keys of no row.
-        self.used = pad((first == rows).cumsum(1), (0, 1))
-        self.slots = self.used.gather(1, first)
+        self.used = rows.new_zeros(len(seeds), n + 1).scatter_(1, first_rows, 1).cumsum_(1)
+        self.used[:, n] = 0
+        self.key_slots = self.used.gather(1, first_rows)
+        self.slots = self._slots(self.row_keys)
 
     @abstractmethod
     def keys(self, x: Rows) -> Keys: ...
 
     def lift(self, x: Rows) -> Annotated[Tensor, "seed n 1"]:
-        return self.used.gather(1, self._first_row(self.keys(x)))[..., None]
+        return self._slots(self.keys(x))[..., None]
 
     def lift_sample(self, x: Rows) -> Annotated[Tensor, "seed n 1"]:
         return self.slots[..., None]
@@ -125,10 +128,9 @@ class Table(Rule):
         found[:, 0] = of_rows(loss, y) if self.pooled else 0
         return found[:, None]
 
-    def _first_row(self, keys: Keys) -> Keys:
-        """The first training row with each key, or the number of rows if there is none."""
+    def _slots(self, keys: Keys) -> Keys:
+        """Each key's slot, or 0 if no training row has it."""
         if self.sorted_keys is None:
-            return self.first_rows.gather(1, keys)
-        n = self.sorted_keys.shape[1]
-        place = torch.searchsorted(self.sorted_keys, keys).clamp_(max=n - 1)
-        return self.first_rows.gather(1, place).where(self.sorted_keys.gather(1, place) == keys, n)
+            return self.key_slots.gather(1, keys)
+        place = torch.searchsorted(self.sorted_keys, keys).clamp_(max=self.sorted_keys.shape[1] - 1)
+        return self.key_slots.gather(1, place).mul_(self.sorted_keys.gather(1, place) == keys)
