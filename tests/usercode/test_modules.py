@@ -220,9 +220,11 @@ def test_a_recorded_pass_equals_the_module_and_stands_in_for_it(monkeypatch, fac
     monkeypatch.setattr(passes, "RECORDED_AFTER", 3)
     monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: calls.append(self) or x.tanh())
     np.testing.assert_allclose(fitted(20), expected, rtol=1e-10, atol=1e-14)
-    for_twenty = len(calls)
+    calls.clear()
+    fitted(0)
+    for_none = len(calls)
     fitted(40)
-    assert len(calls) == 2 * for_twenty  # twenty more steps did not call the module
+    assert len(calls) == 2 * for_none  # the record outlasts its stack, so no step called the module
 
 
 class Annealed(nn.Module):

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import product
 from typing import Annotated, Any
 
@@ -12,15 +12,14 @@ import torch
 from torch import Tensor
 
 from risksweep_workers.custom.code import agree, borrowed_generators, differentiating
-from risksweep_workers.custom.replay import Pass, Slopes, recorded
-from risksweep_workers.custom.wiring import KEY, KEY_BASE, Wiring
+from risksweep_workers.custom.replay import Outcome, Pass, Replay, Slopes, recorded
+from risksweep_workers.custom.wiring import KEY, KEY_BASE, Factory, Wiring
 from risksweep_workers.losses import Loss, Scores
 from risksweep_workers.models.base import Gradient, Predictions, Thetas
 
 FEWEST_STACKED = 3  # `vmap` costs about as much as running the module this many times
-RECORDED_AFTER = 400  # steps. A shorter run would not repay the loading of the recorder
-
-Outcome = tuple[list[Tensor], list[Tensor]]  # the weights' gradients, and the state
+# Fewer steps would not repay the loading of the recorder. A tenth of them repay a later record.
+RECORDED_AFTER = 400
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,6 @@ class Passes:
     wiring: Wiring
     habits: Habits
     training: bool = True  # the mode that gradients are taken in
-    _uses: Counter[Hashable] = field(default_factory=Counter, init=False)
-    _records: dict[Hashable, Pass[Outcome]] = field(default_factory=dict, init=False)
 
     def predict(self, lifted: Annotated[Tensor, "seed n d"], theta: Thetas) -> Predictions:
         """In eval mode."""
@@ -62,36 +59,43 @@ class Passes:
         views, gradients = wiring.views(theta), wiring.views(out)[held:]
         states = views[:held] if self.training and self.habits.remembers else []
         random = self.training and self.habits.random
+        stacked = self._stacks(runs.numel()) and not random
+        replayable = stacked and theta.is_contiguous() and out.is_contiguous()
+        if replayable:
+            flat, places = theta.view(runs.numel(), -1), wiring.views(out.view(runs.numel(), -1))
+            weights = wiring.views(flat)[held:]
 
-        def step(run: Pass[Outcome], at: Any, x: Tensor, y: Scores) -> None:
+        def keep(at: Any, found: list[Tensor], state: list[Tensor]) -> None:
+            pairs = *zip(gradients, found, strict=False), *zip(states, state, strict=False)
+            for view, values in pairs:
+                view[at] = values.detach().reshape(view[at].shape)
+
+        def step(forward: Callable[..., Any], at: Any, x: Tensor, y: Scores) -> None:
             """For the run `at`, or for all. The first axis of x says how many there are."""
-
-            def slopes(scores: Tensor) -> Tensor:
-                found = loss.gradient(scores.mT.reshape(y.shape).to(y.dtype), y)
-                return found.mT.reshape(scores.shape).to(scores.dtype)
-
             with differentiating():
                 tensors = wiring.copies(theta[at].reshape(*x.shape[:-2], -1), theta.dtype)
-                found, state = run(tensors, x.clone(memory_format=torch.contiguous_format), slopes)
-            for view, values in (
-                *zip(gradients, found, strict=True),
-                *zip(states, state, strict=False),
-            ):
-                view[at] = values.detach().reshape(view[at].shape)
+                outcome = self._pass(forward, tensors, _own(x), partial(_slopes, loss, y))
+            keep(at, *outcome)
 
         def write(lifted: Tensor, y: Scores) -> None:
             x, y = (rows.expand(*runs, -1, -1) for rows in (lifted, y))
             out[..., : wiring.untrained] = 0
+            if stacked:
+                x = x.reshape(-1, *x.shape[-2:])
             with wiring.running(self.training, x) as forward:
-                if self._stacks(runs.numel()) and not random:
-                    x = x.reshape(-1, *x.shape[-2:])
-                    step(self._stacked(forward, x), ..., x, y)
-                    return
-                with borrowed_generators(theta.device) as seed:
-                    for at in product(*map(range, runs)):
-                        if random:
-                            seed(_advance(theta[at][:KEY]))
-                        step(partial(self._pass, forward), at, x[at], y[at])
+                if replayable and (replay := self._replay(forward, flat, x)):
+                    tensors = wiring.copies(flat, flat.dtype, held) + weights
+                    keep(
+                        ..., [], replay(tensors, _own(x), places[held:], partial(_slopes, loss, y))
+                    )
+                elif stacked:
+                    step(torch.func.vmap(forward), ..., x, y)
+                else:
+                    with borrowed_generators(theta.device) as seed:
+                        for at in product(*map(range, runs)):
+                            if random:
+                                seed(_advance(theta[at][:KEY]))
+                            step(forward, at, x[at], y[at])
 
         return write
 
@@ -105,31 +109,57 @@ class Passes:
         )
         return list(found), state
 
-    def _stacked(self, forward: Callable[..., Any], x: Tensor) -> Pass[Outcome]:
-        """The pass under `vmap`, or its record once this shape has come up often enough."""
-        plain, key = partial(self._pass, torch.func.vmap(forward)), (x.shape, x.dtype, x.device)
-        self._uses[key] += 1
-        if self._uses[key] != RECORDED_AFTER:
-            return self._records.get(key, plain)
+    def _replay(self, forward: Callable[..., Any], theta: Tensor, x: Tensor) -> Replay | None:
+        """The record of the pass under `vmap`, once this shape has come up often enough."""
+        uses, records = _history(self.wiring.factory, self.training)
+        if (key := (x.shape, x.dtype, x.device)) not in records:
+            uses[key] += 1
+            if uses[key] < RECORDED_AFTER / (10 if records else 1):
+                return None
+            records[key] = None  # whatever cannot be recorded still runs plainly
+            with suppress(Exception), differentiating():
+                records[key] = self._checked(
+                    partial(self._pass, torch.func.vmap(forward)), theta, x
+                )
+        return records[key]
 
-        def record(tensors: list[Tensor], x: Tensor, slopes: Slopes) -> Outcome:
-            outcome = plain([t.clone() for t in tensors], x.clone(), slopes)
-            with suppress(Exception):  # whatever cannot be recorded still runs plainly
-                replay = recorded(plain, [t.clone() for t in tensors], x.clone())
-                # Gradients share one scale: that of a bias before a batch norm is mere rounding.
-                if all(map(agree, _joined(outcome), _joined(replay(tensors, x, slopes)))):
-                    self._records[key] = replay
-            return outcome
+    def _checked(self, plain: Pass, theta: Annotated[Tensor, "run p"], x: Tensor) -> Replay | None:
+        """A record that reads the weights where θ holds them, if it does what `plain` does."""
+        wiring, held = self.wiring, len(self.wiring.state)
+        own, out = theta.clone(), torch.zeros_like(theta)
 
-        return record
+        def arguments() -> tuple[list[Tensor], Tensor, list[Tensor]]:
+            tensors = wiring.copies(own, own.dtype, held) + wiring.views(own)[held:]
+            return tensors, _own(x), wiring.views(out)[held:]
+
+        gradients, state = plain(wiring.copies(theta, theta.dtype), _own(x), torch.cos)
+        replay, out = recorded(plain, *arguments()), torch.zeros_like(theta)
+        alike = all(map(agree, state, replay(*arguments(), torch.cos), strict=True))
+        # Gradients share one scale: that of a bias before a batch norm is mere rounding.
+        joined = torch.cat([each.reshape(len(theta), -1) for each in gradients], 1)
+        alike &= agree(joined, out[:, wiring.untrained :])
+        return replay if alike and torch.allclose(own, theta, 0, 0, equal_nan=True) else None
 
     def _stacks(self, runs: int) -> bool:
         return self.habits.stacks and runs >= FEWEST_STACKED
 
 
-def _joined(outcome: Outcome) -> list[Tensor]:
-    gradients, state = outcome
-    return [torch.cat([each.flatten() for each in gradients]), *state]
+@lru_cache(maxsize=256)
+def _history(
+    factory: Factory, training: bool
+) -> tuple[Counter[Hashable], dict[Hashable, Replay | None]]:
+    """How often each shape has come up in this process, and its record."""
+    return Counter(), {}
+
+
+def _own(x: Tensor) -> Tensor:
+    """A copy, which the module may change."""
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+def _slopes(loss: Loss, y: Scores, scores: Tensor) -> Tensor:
+    found = loss.gradient(scores.mT.reshape(y.shape).to(y.dtype), y)
+    return found.mT.reshape(scores.shape).to(scores.dtype)
 
 
 def _advance(key: Annotated[Tensor, "2"]) -> int:

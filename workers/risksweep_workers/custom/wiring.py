@@ -152,9 +152,13 @@ class Wiring:
         parts = zip(theta[..., KEY:].split(self.sizes, -1), self.slots, strict=True)
         return [part.view(theta.shape[:-1] + slot.tensor.shape) for part, slot in parts]
 
-    def copies(self, theta: Annotated[Tensor, "... p"], dtype: torch.dtype) -> list[Tensor]:
-        """The same, as tensors of their own, which the module may change."""
-        pairs = zip(self.slots, self.views(theta.to(dtype)), strict=True)
+    def copies(
+        self, theta: Annotated[Tensor, "... p"], dtype: torch.dtype, first: int | None = None
+    ) -> list[Tensor]:
+        """The same, or the `first` few, as tensors of their own, which the module may change."""
+        if first == 0:
+            return []
+        pairs = zip(self.slots[:first], self.views(theta.to(dtype)), strict=False)
         return [s.cast(v, dtype).clone(memory_format=torch.contiguous_format) for s, v in pairs]
 
     @contextmanager
