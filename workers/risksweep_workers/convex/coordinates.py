@@ -12,6 +12,7 @@ from risksweep_workers.linalg import EPS, eigh, matmul, svd
 
 # Below this ratio of its extreme eigenvalues, a Gram matrix has too few digits left.
 WELL_CONDITIONED = 1e-5
+POWER_STEPS = 10
 
 
 class Coordinates(NamedTuple):
@@ -40,7 +41,7 @@ def whitened(design: Design, intercept: bool, quick: bool = False) -> Coordinate
     live = values > max(n, p) * EPS * largest
     weights = torch.where(live, 1 / values, 1)
     return _completed(
-        left * live, weights, live, intercept, mean, lambda u: matmul(u * weights * live, right)
+        left.mul_(live), weights, live, intercept, mean, lambda u: matmul(u * weights * live, right)
     )
 
 
@@ -51,6 +52,25 @@ def standardised(design: Design, intercept: bool) -> Coordinates:
     live = lengths > 0
     weights = torch.where(live, 1 / lengths, 1)
     return _completed(centred * weights, weights, live, intercept, mean, lambda u: u * weights)
+
+
+def shrunk(design: Design, intercept: bool) -> Coordinates:
+    """One factor on all columns, which brings the largest singular value to about 1."""
+    centred, mean = _centred(design, intercept)
+    square = largest_eigenvalue(lambda u: matmul(matmul(u, centred.mT), centred), centred)
+    weights = square.rsqrt().expand_as(mean)
+    return _completed(centred * weights, weights, weights > 0, intercept, mean, weights.mul)
+
+
+def largest_eigenvalue(
+    times: Callable[[Weights], Weights], z: Design
+) -> Annotated[Tensor, "job 1 1"]:
+    """That of zᵀz, given its product with a row, by power iteration. It may be NaN if z is zero."""
+    vector = torch.arange(z.shape[2], device=z.device).double().cos().expand_as(z[:, :1])
+    for _ in range(POWER_STEPS):
+        size: Tensor = torch.linalg.vector_norm(vector := times(vector), dim=-1, keepdim=True)
+        vector /= size
+    return 1.1 * size  # the iteration falls a little short
 
 
 def _leading(a: Design, k: int) -> tuple[Tensor, Tensor, Tensor]:

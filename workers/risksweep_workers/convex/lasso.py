@@ -5,8 +5,8 @@ from typing import Annotated
 
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
 
+from risksweep_workers.convex.coordinates import largest_eigenvalue
 from risksweep_workers.convex.stacks import Design
 from risksweep_workers.cost import blocks
 from risksweep_workers.linalg import cholesky, matmul, substitute
@@ -16,7 +16,6 @@ Rows = Annotated[Tensor, "seed problem p"]
 
 ROUNDS = (30, 60, 120, 240, 480)  # proximal steps before each attempt at the exact solution
 GUESSES = 4  # in one attempt
-POWER_STEPS = 10
 # With each chosen column this far from the span of the earlier ones, the solution has ten digits.
 REGULAR = 1e-5
 TIE = 1e-9  # a column that is this near to being chosen may belong to another minimiser
@@ -52,12 +51,8 @@ class _Gram:
         self.rows = matmul(z.mT, z) if self.formed else z.mT.contiguous()
         self.rough = self.rows.float()
         self.most = min(z.shape[1:])
-        vector = torch.arange(z.shape[2], device=z.device).double().cos().expand_as(z[:, :1])
-        for _ in range(POWER_STEPS):
-            size = vector_norm(vector := self.times(vector), dim=-1, keepdim=True)
-            vector /= size
-        # Power iteration falls a little short of the largest eigenvalue.
-        self.rate: Annotated[Tensor, "seed 1 1"] = 1 / (1.1 * size).nan_to_num_().clamp_(min=1)
+        largest = largest_eigenvalue(self.times, z).nan_to_num_().clamp_(min=1)
+        self.rate: Annotated[Tensor, "seed 1 1"] = 1 / largest
 
     def times(self, u: Rows) -> Rows:
         rows = self.rows if u.dtype == self.rows.dtype else self.rough

@@ -102,7 +102,7 @@ class Tridiagonal:
     def solve(self, right: Vectors) -> Vectors:
         # An untrusted system is solved again elsewhere. Here it must only not break the others.
         shifts = np.where(self.trusted.numpy(), self.shifts, np.inf)
-        return torch.stack(list(map(TridiagonalForm.solve, self.forms, shifts, right)))
+        return torch.stack(list(map(TridiagonalForm.solve, self.forms, shifts, right, strict=True)))
 
 
 class Joined:

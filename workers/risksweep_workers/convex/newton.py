@@ -5,9 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.directions import direction, rounded
-from risksweep_workers.convex.panels import Panels
-from risksweep_workers.convex.stacks import Design, Flags, Weights, assign, each, select, total
+from risksweep_workers.convex.directions import Steering
+from risksweep_workers.convex.stacks import Flags, Weights, assign, each, select, total
 from risksweep_workers.linalg import EPS, matmul
 from risksweep_workers.losses import Loss, PerRow, Scores
 
@@ -30,33 +29,34 @@ class Descent(NamedTuple):
 
 class _Jobs(NamedTuple):
     place: Tensor
-    z: Design
-    rough: Panels  # z as the Hessian needs it
     y: Scores
     ridge: Weights
     u: Weights
     scores: Scores
+    value: Tensor  # of the objective, roughly
 
 
 def newton(
-    loss: Loss, z: Design, y: Scores, ridge: Weights, start: Weights, until_separated: bool = False
+    steering: Steering, y: Scores, ridge: Weights, start: Weights, until_separated: bool = False
 ) -> Descent:
     """Minimise from `start`. Without a penalty, stop at the first u that separates the classes."""
-    no = torch.zeros_like(z[:, 0, 0], dtype=torch.bool)
+    loss, no = steering.loss, torch.zeros_like(y[:, 0, 0], dtype=torch.bool)
     found = Descent(start.clone(), no, no.clone())
-    places, rough = torch.arange(len(z), device=z.device), rounded(z, ridge, y.shape[1])
-    jobs = _Jobs(places, z, rough, y, ridge, start, matmul(start, z.mT))
+    places = torch.arange(len(y), device=y.device)
+    jobs = _Jobs(places, y, ridge, start, matmul(start, steering.z.mT), y[:, 0, 0] * torch.nan)
+    steering.under(ridge)
     for remaining in reversed(range(STEPS)):
-        index, z, rough, y, ridge, u, scores = jobs
+        (index, y, ridge, u, scores, _), z = jobs, steering.z
         gradient = matmul(loss.gradient(scores, y), z).addcmul_(ridge, u)
-        du = direction(loss, rough, scores, y, ridge, -gradient, until_separated)
+        du = steering.direction(scores, y, -gradient)
         if u.shape[1] > 1:
             du = du - du.mean(1, keepdim=True)  # softmax ignores what all classes share
         change, decrement = matmul(du, z.mT), -total(gradient * du)
-        length, value = _line_search(loss, jobs, scores, du, change, decrement)
+        length, value = _line_search(loss, jobs, du, change, decrement)
         going = each(length > 0)
         moved = torch.where(going, scores + each(length) * change, scores)
-        jobs = jobs._replace(u=torch.where(going, u + each(length) * du, u), scores=moved)
+        u = torch.where(going, u + each(length) * du, u)
+        jobs = jobs._replace(u=u, scores=moved, value=value - decrement / 2)
 
         short = change.abs().amax((1, 2)) < SHORT
         settled = decrement <= SETTLED * value
@@ -70,7 +70,7 @@ def newton(
             assign(found, index[done], select(outcome, done))
             if done.all():
                 break
-            jobs = select(jobs, ~done)
+            jobs, steering = select(jobs, ~done), steering.among(~done)
     return found
 
 
@@ -81,15 +81,16 @@ def margins(scores: Scores, y: Scores) -> PerRow:
 
 
 def _line_search(
-    loss: Loss, jobs: _Jobs, scores: Scores, du: Weights, change: Scores, decrement: Tensor
+    loss: Loss, jobs: _Jobs, du: Weights, change: Scores, decrement: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Halve each step until it gains enough. Return its length, or 0, and the value before it."""
 
     def objective(scores: Scores, u: Weights) -> Tensor:
         return loss.value(scores, jobs.y).sum(-1) + total(jobs.ridge * u.square()) / 2
 
-    value, length = objective(scores, jobs.u), torch.ones_like(decrement)
-    if change.abs().max() < SAFE:
+    scores, length, safe = jobs.scores, torch.ones_like(decrement), change.abs().max() < SAFE
+    value = jobs.value if safe and (jobs.value > decrement).all() else objective(scores, jobs.u)
+    if safe:
         return length, value
     # A log-softmax is rounded at the scale of 1, however small it is.
     ceiling = value + 16 * EPS * (value + scores.shape[-1] * (scores.shape[1] > 1))

@@ -26,7 +26,7 @@ class Panels(NamedTuple):
     transposed: Annotated[Tensor, "job panel p row"]
 
     @classmethod
-    def of(cls, z: Design, vectors: int) -> "Panels":
+    def of(cls, z: Design, vectors: int) -> Panels:
         jobs, n, p = z.shape
         most = SMALL // (vectors * p)
         count = -(-n // most) if z.is_cpu and vectors > 1 and most >= FEWEST_ROWS else 1

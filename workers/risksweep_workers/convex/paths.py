@@ -7,7 +7,8 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.coordinates import Coordinates, standardised, whitened
+from risksweep_workers.convex.coordinates import Coordinates, shrunk, standardised, whitened
+from risksweep_workers.convex.directions import FIRM, Steering, is_preconditioned
 from risksweep_workers.convex.interior import Program, Smooth, interior_point
 from risksweep_workers.convex.kinks import is_piecewise, kinks_of
 from risksweep_workers.convex.lasso import lasso_path
@@ -22,6 +23,9 @@ from risksweep_workers.penalties import Penalty
 
 PerLam = Annotated[Tensor, "seed lam"]
 Path = Annotated[Tensor, "seed lam output p"]
+
+# Entries of the designs that a CPU takes at once. Each step reads them, so they must stay cached.
+CACHED = 2**20
 
 
 class Solutions(NamedTuple):
@@ -38,6 +42,15 @@ def minimise(
     loss: Loss, penalty: Penalty, design: Design, y: Scores, intercept: bool, lams: Sequence[float]
 ) -> Solutions:
     """The penalties `lams` are all positive, or are one zero. An intercept is the first column."""
+    most = max(CACHED // design[0].numel(), 1) if design.is_cpu else len(design)
+    pairs = zip(design.split(most), y.split(most), strict=True)
+    parts = [_minimise(loss, penalty, *pair, intercept, lams) for pair in pairs]
+    return Solutions(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _minimise(
+    loss: Loss, penalty: Penalty, design: Design, y: Scores, intercept: bool, lams: Sequence[float]
+) -> Solutions:
     (seeds, _, width), outputs = design.shape, y.shape[1]
     blank = y.new_full((seeds, len(lams)), torch.nan)
     theta, no = y.new_zeros(seeds, len(lams), outputs, width), blank > 0
@@ -47,7 +60,7 @@ def minimise(
     level = y.median(-1, keepdim=True).values if intercept and loss.regression else y[..., :1] * 0
     one_class = (y == y[..., :1]).all(-1).all(-1) & (intercept and not loss.regression)
     sparse = not penalty.quadratic and lams[0] > 0 and width > intercept
-    basis = standardised(design, intercept) if sparse else whitened(design, intercept, lams[0] > 0)
+    basis = standardised(design, intercept) if sparse else _basis(loss, design, y, intercept, lams)
     if (rest := ~one_class).any():
         some, labels = (basis if rest.all() else select(basis, rest)), (y - level)[rest]
         u = y.new_zeros(seeds, len(lams), outputs, basis.z.shape[2])
@@ -77,11 +90,12 @@ def minimise_cost(
 ) -> Cost:
     sparse, k = not penalty.quadratic and lams[0] > 0, min(n, width)
     coupled = 1 if loss.quadratic else outputs
+    by_newton = loss.vanishes_at_infinity and not sparse
     columns = width if sparse else k
     order, rows = (coupled * columns if coupled > 1 else k), n
     if not lams[0] and not loss.regression:
         steps, rows = 30, n * max(outputs - 1, 1)
-    elif loss.vanishes_at_infinity and not sparse:
+    elif by_newton:
         steps = 4 + 4 * len(lams)
     elif loss.quadratic:
         steps = 2 + len(lams) * outputs // 4
@@ -89,18 +103,31 @@ def minimise_cost(
         steps, rows = 18 * len(lams), min(n, 2 * k)
     else:
         steps = 16 * len(lams) * outputs // coupled
-    entries = rows * columns * coupled
-    step = (entries * order + order**3 / 2) * FLOP
+    entries = rows * columns * (1 if by_newton and lams[0] else coupled)
+    step = (rows * columns * coupled * order + order**3 / 2) * FLOP
     step += (6 * entries + 6 * order**2 + 200 * (rows + columns) * coupled) * ELEMENT
-    if loss.vanishes_at_infinity and not sparse and lams[0]:
+    if by_newton and lams[0]:
         step = min(step, 8 * n * (k + 20) * outputs**0.5 * ELEMENT)  # in float32
     factoring = 0 if sparse else (4 * n * width + 15 * k**2) * (1 if lams[0] else 5)
     change = 10 * n * width * ELEMENT + factoring * k * FLOP
-    stacked = min(len(lams) * outputs, max(BLOCK // (n * columns), 1))
+    stacked = 1 if by_newton else min(len(lams) * outputs, max(BLOCK // (n * columns), 1))
     scratch = 8 * (6 * n * width + stacked * (5 * entries + 5 * order**2 + 60 * (rows + columns)))
     scratch += 32 * n * coupled**2 * stacked
-    calls = 200 * (8 if loss.quadratic else min(steps, 40 + steps // stacked))
+    calls = 200 * (20 if loss.quadratic else min(steps, 40 + steps // stacked))
+    calls *= 1 + (by_newton and outputs > 1)
     return Cost(calls * CALL, change + steps * step, 16 * len(lams) * width * outputs, scratch)
+
+
+def _basis(
+    loss: Loss, design: Design, y: Scores, intercept: bool, lams: Sequence[float]
+) -> Coordinates:
+    """Whitening can cost as much as a path of Newton's steps. A firm ridge makes it needless."""
+    _, n, p = design.shape
+    if lams[0] and loss.vanishes_at_infinity and n >= p and is_preconditioned(p, y.shape[1]):
+        basis = shrunk(design, intercept)
+        if (n * min(lams) * basis.weights[..., -1].square() >= FIRM[0]).all():
+            return basis
+    return whitened(design, intercept, lams[0] > 0)
 
 
 def _lacks_a_class(loss: Loss, basis: Coordinates, y: Scores) -> Annotated[Tensor, "seed"]:
@@ -116,9 +143,10 @@ def _newton_path(
     path = y.new_zeros(seeds, len(lams), y.shape[1], p)
     converged = torch.zeros_like(path[..., 0, 0], dtype=torch.bool)
     start, endless = path[:, 0], _lacks_a_class(loss, basis, y)
+    steering = Steering(loss, basis.z, y.shape[1])
     order = sorted(range(len(lams)), key=lambda place: -lams[place])
     for turn, place in enumerate(order):
-        found = newton(loss, basis.z, y, n * lams[place] * basis.weights.square(), start)
+        found = newton(steering, y, n * lams[place] * basis.weights.square(), start)
         path[:, place], converged[:, place] = found.u, found.converged
         start = found.u
         if 0 < turn < len(order) - 1:  # u is close to linear in log lam

@@ -1,6 +1,6 @@
 """Stacks of independent problems, from which finished ones drop out."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from torch import Tensor
 
@@ -8,10 +8,8 @@ Design = Annotated[Tensor, "job n p"]
 Weights = Annotated[Tensor, "job output p"]
 Flags = Annotated[Tensor, "job"]
 
-Record = TypeVar("Record", bound=tuple[Any, ...])
 
-
-def select(record: Record, jobs: Tensor) -> Record:
+def select[Record: tuple[Any, ...]](record: Record, jobs: Tensor) -> Record:
     """The same named tuple, with only these jobs in each of its tensors."""
 
     def part(field: Any) -> Any:
@@ -22,7 +20,7 @@ def select(record: Record, jobs: Tensor) -> Record:
     return type(record)(*map(part, record))
 
 
-def assign(record: Record, jobs: Tensor, values: Record) -> None:
+def assign[Record: tuple[Any, ...]](record: Record, jobs: Tensor, values: Record) -> None:
     """Overwrite these jobs in each tensor of a named tuple."""
     for field, value in zip(record, values, strict=True):
         field[jobs] = value

@@ -32,6 +32,11 @@ class Factor:
     def solve(self, right: Annotated[Tensor, "job row k"]) -> Annotated[Tensor, "job row k"]:
         return substitute(self.lower, substitute(self.lower, right, back=False), back=True)
 
+    def step(self, g: Weights) -> Weights:
+        """For one unknown for each weight, in the type of g."""
+        right = g.flatten(1)[:, None].to(self.lower.dtype)
+        return self.solve(right).reshape(g.shape).to(g.dtype)
+
     @staticmethod
     def _attempt(matrices: Tensor, damping: float) -> tuple[Tensor, Tensor]:
         diagonal = matrices.diagonal(dim1=-2, dim2=-1)
@@ -41,20 +46,14 @@ class Factor:
 
 
 class Primal:
-    """One unknown for each weight. For `step` alone, Z may be in float32."""
+    """One unknown for each weight."""
 
     def __init__(self, z: Design, curvature: Hessians, diagonal: Weights) -> None:
         self.z, self.curvature = z, curvature
-        matrices = weighted_gram(z, curvature.to(z.dtype)).to(diagonal.dtype)
-        outputs = curvature.shape[1]
-        matrices.diagonal(dim1=-2, dim2=-1).add_(diagonal.expand(-1, outputs, -1).flatten(1))
-        self.factor = Factor(matrices)
-
-    def step(self, g: Weights) -> Weights:
-        return self.factor.solve(g.flatten(1)[:, None]).reshape(g.shape)
+        self.factor = Factor(with_diagonal(weighted_gram(z, curvature), diagonal))
 
     def solve(self, g: Weights, h: Scores) -> tuple[Weights, Scores]:
-        du = self.step(g + matmul(_curved(self.curvature, h), self.z))
+        du = self.factor.step(g + matmul(_curved(self.curvature, h), self.z))
         return du, _curved(self.curvature, matmul(du, self.z.mT) - h)
 
 
@@ -90,6 +89,12 @@ def _curved(curvature: Hessians, change: Scores) -> Scores:
     if change.shape[1] == 1:
         return curvature[:, 0] * change
     return (curvature * change[:, None]).sum(2)
+
+
+def with_diagonal(gram: Annotated[Tensor, "job k k"], diagonal: Weights) -> Tensor:
+    """Add E in place. One row of it may serve every output."""
+    gram.diagonal(dim1=-2, dim2=-1).unflatten(-1, (-1, diagonal.shape[-1])).add_(diagonal)
+    return gram
 
 
 def weighted_gram(z: Design, curvature: Hessians) -> Annotated[Tensor, "job k k"]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from risksweep_workers.convex.coordinates import Coordinates
+from risksweep_workers.convex.directions import Steering
 from risksweep_workers.convex.interior import TOLERANCE, Optimum, Program, interior_point
 from risksweep_workers.convex.kinks import Kinks, is_piecewise, kinks_of
 from risksweep_workers.convex.newton import margins, newton
@@ -45,7 +46,8 @@ def unpenalised(loss: Loss, basis: Coordinates, y: Scores) -> Minimum:
         return found
 
     start = z.new_zeros(len(z), y.shape[1], z.shape[2])
-    u, converged, unbounded = newton(CrossEntropy(), z, y, _idle(basis), start, True)
+    steering = Steering(CrossEntropy(), z, y.shape[1], exactly=True)
+    u, converged, unbounded = newton(steering, y, _idle(basis), start, True)
     least = margins(matmul(u, z.mT), y).amin(-1)
     separable = unbounded & (least > 1e-9 * matmul(u, z.mT).abs().amax((1, 2)))
     if (jobs := separable).any():
