@@ -70,7 +70,9 @@ initialization_commands: []
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=600 update -q
   - sudo apt-get -o DPkg::Lock::Timeout=600 install -qy python3-venv
-  - test -x ~/venv/bin/pip || python3 -m venv ~/venv
+  # The image's Python is too old. One release of uv fetches the same one on every node.
+  - test -x ~/uv/bin/uv || (python3 -m venv ~/uv && ~/uv/bin/pip install uv==0.14.1)
+  - test -x ~/venv/bin/pip || ~/uv/bin/uv venv --seed --python 3.14 ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
   # Without a GPU, torch's CPU build saves downloading several GB.
   - >-

@@ -61,7 +61,7 @@ class Workload:
     batch: int = 0
 
     @classmethod
-    def of(cls, spec: Mapping[str, Any]) -> "Workload":
+    def of(cls, spec: Mapping[str, Any]) -> Workload:
         (algorithm,) = spec["algorithms"].values()
         settings = {**spec, **spec["data"], **spec["grid"], **algorithm}
         axes = (_values(settings.get(key, 0)) for key in Cell._fields)

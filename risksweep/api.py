@@ -67,7 +67,7 @@ def request(
     overrides: Overrides,
     address: str | None = None,
     batch_timeout: float | None = None,
-) -> "Request":
+) -> Request:
     from risksweep_orchestrator.pipeline import Request
 
     return Request(

@@ -76,7 +76,7 @@ def saved_spec(
     overrides: Overrides,
     out: api.Location | None,
     quiet: bool,
-) -> "Saved":
+) -> Saved:
     """Draft the spec, and write it in its folder. `sizes` are the rows, m and the steps."""
     from risksweep.terminal.watcher import plain_console
     from risksweep_orchestrator.diagnosis.draft import Question, draft

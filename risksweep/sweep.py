@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Sweep:
     """The stored jobs of a folder's latest spec."""
 
-    def __init__(self, tables: "Tables") -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
     def __repr__(self) -> str:
@@ -42,14 +42,14 @@ class Sweep:
         return self._tables.snapshot.folder.path
 
     @cached_property
-    def results(self) -> "DataFrame":
+    def results(self) -> DataFrame:
         """A row per job."""
         import pyarrow as pa
 
         return pa.concat_tables(self._tables.result_slices()).to_pandas()
 
     @cached_property
-    def curves(self) -> "DataFrame":
+    def curves(self) -> DataFrame:
         """A row per cell, summarising its seeds."""
         return self._tables.curves.to_pandas()
 
@@ -68,8 +68,8 @@ class Sweep:
         x: str | None = None,
         y: str = "risk",
         by: str | Sequence[str] | None = None,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
+        ax: Axes | None = None,
+    ) -> Figure:
         """Draw the median of metric `y` against `x`, which defaults to the report's axis.
 
         The axes named in `by` give a panel's lines, and the others give panels. With `ax`, all
@@ -79,7 +79,7 @@ class Sweep:
 
         return plot(self._tables, x, y, by, ax)
 
-    def predictor(self, row: "int | Series | Mapping[str, Any]") -> "Predictor":
+    def predictor(self, row: int | Series | Mapping[str, Any]) -> Predictor:
         """Fit a job again and return its function. `row` is a row of `results`, or its number."""
         from risksweep_orchestrator.execute.refit import refit, stored_cell
 

@@ -24,10 +24,10 @@ digits = cache(partial(load_digits, return_X_y=True))
 
 
 class OfMeanLoss(LogisticRegression):  # type: ignore[misc]
-    """C weighs the mean of the losses, not their sum, so that it is 1/lam at every n."""
+    """alpha is set against the mean of the losses, not their sum, so that it is lam at every n."""
 
     def fit(self, x: Array, y: Integers) -> Self:
-        self.set_params(C=self.get_params()["C"] / len(y))
+        self.set_params(alpha=self.get_params()["alpha"] * len(y))
         super().fit(x, y)
         return self
 
@@ -37,7 +37,7 @@ def one(workload: Workload, axes: Axes, seed: int) -> Array:
     split = np.split(_order(y, seed), [TRAINING_ROWS])
     curve = partial(learning_curve, train_sizes=axes.n, cv=[split], scoring=_loss)
     model = partial(OfMeanLoss, solver=SOLVER, tol=TOLERANCE, max_iter=10_000)
-    pipelines = (make_pipeline(StandardScaler(), model(C=1 / lam)) for lam in axes.lam)
+    pipelines = (make_pipeline(StandardScaler(), model(alpha=lam)) for lam in axes.lam)
     return np.hstack([curve(pipeline, x, y)[2] for pipeline in pipelines])
 
 

@@ -20,7 +20,7 @@ def one(workload: Workload, axes: Axes, seed: int) -> Array:
             tol=TOLERANCES[workload.classes], max_iter=10_000, fit_intercept=False, warm_start=True
         )
         for weights, lam in zip(path[::-1], axes.lam[::-1], strict=True):
-            model.C = 1 / (n * lam)
+            model.alpha = n * lam
             weights[:] = model.fit(x[:n], y[:n]).coef_
     theta = theta.reshape(-1, *theta.shape[2:])
     if workload.classes > 2:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Observer(Protocol):
     """Whoever shows a run to the user."""
 
-    def planned(self, plan: "Plan") -> None: ...
+    def planned(self, plan: Plan) -> None: ...
 
     def advanced(self, progress: Progress) -> None: ...
 
@@ -46,13 +46,13 @@ class Request:
     batch_timeout: float | None = None
 
 
-def plan(request: Request) -> "Plan":
+def plan(request: Request) -> Plan:
     """Check a request and work out its batches, writing nothing."""
     with ExitStack() as connection:
         return _planner(request, connection)()
 
 
-def read(request: Request) -> "Grid":
+def read(request: Request) -> Grid:
     """Check a request's options and its spec, which needs no hardware."""
     from risksweep_orchestrator.plan.machine import check_choices
     from risksweep_orchestrator.plan.plan import read_grid
@@ -67,7 +67,7 @@ def read(request: Request) -> "Grid":
         return read_grid(request.source, request.overrides)
 
 
-def _planner(request: Request, connection: ExitStack) -> Callable[[], "Plan"]:
+def _planner(request: Request, connection: ExitStack) -> Callable[[], Plan]:
     """Return a function that plans for the folder as it is then. `connection` keeps the cluster."""
     from risksweep_orchestrator.execute import cluster
     from risksweep_orchestrator.plan.machine import survey
@@ -81,7 +81,7 @@ def _planner(request: Request, connection: ExitStack) -> Callable[[], "Plan"]:
     executor: Executor = "ray" if request.address or request.batch_timeout else request.executor
     folder = open_folder(request.out or RUNS / grid.spec.name)
 
-    def planner() -> "Plan":
+    def planner() -> Plan:
         with _naming(request.source, SpecError):
             return Plan(grid, folder, machine, executor, request.address)
 
@@ -126,7 +126,7 @@ def derive(place: Path) -> Tables:
 
 
 def _carry_out(
-    planned: "Plan", request: Request, observer: Observer, tracker: Tracker | None
+    planned: Plan, request: Request, observer: Observer, tracker: Tracker | None
 ) -> Tables:
     from risksweep_orchestrator.execute.refit import write_sketches
     from risksweep_orchestrator.execute.run import execute

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MOST_CURVES, MOST_HEADLINES = 12, 3
 
 
-def show_plan(console: Console, plan: "Plan") -> None:
+def show_plan(console: Console, plan: Plan) -> None:
     schedule = plan.schedule
     show_counts(console, plan.snapshot)
     if schedule.jobs:

@@ -40,14 +40,14 @@ class Watcher:
         )
         self.task = self.bar.add_task("starting", total=1)
 
-    def __enter__(self) -> "Watcher":
+    def __enter__(self) -> Watcher:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self.bar.live.is_started:
             self.bar.stop()
 
-    def planned(self, plan: "Plan") -> None:
+    def planned(self, plan: Plan) -> None:
         for note in plan.grid.notes:
             self.console.print(f"note: {note}")
         work = (
@@ -82,7 +82,7 @@ class Watcher:
         self.warnings.append(message)
 
 
-def venue(plan: "Plan") -> str:
+def venue(plan: Plan) -> str:
     if plan.address:
         return f"on the cluster at {plan.address}"
     if plan.executor == "fork":

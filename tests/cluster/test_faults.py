@@ -1,6 +1,7 @@
 """Workers, nodes and drivers die on a real cluster, and every row is there once at the end."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -65,13 +66,13 @@ def assert_on_loopback(cluster):
                 sockets += process.net_connections("inet")
                 commands.append(" ".join(process.cmdline()))
                 assert process.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
-            except (psutil.NoSuchProcess, KeyError):
+            except psutil.NoSuchProcess, KeyError:
                 assert not is_alive(process)
     assert sum(s.status == psutil.CONN_LISTEN for s in sockets) >= 10
     addresses = {address.ip for s in sockets for address in (s.laddr, s.raddr) if address}
     assert all(map(is_loopback, addresses)), addresses
     # The module that asks cloud metadata services is not among the dashboard's.
-    (dashboard,) = (command for command in commands if "dashboard/dashboard.py" in command)
+    (dashboard,) = (each for each in commands if re.match(r"\S+ \S*dashboard/dashboard.py", each))
     assert dashboard.endswith("--modules-to-load=JobHead,NodeHead")
 
 

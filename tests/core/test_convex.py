@@ -100,7 +100,7 @@ def test_the_smooth_penalty_weighs_each_feature_by_its_roughness(task):
             (
                 task,
                 "l2",
-                lambda n: LogisticRegression(C=1 / (0.03 * n), solver="newton-cg", tol=1e-11),
+                lambda n: LogisticRegression(alpha=0.03 * n, solver="newton-cg", tol=1e-11),
                 1e-8,
             )
             for task in ("logistic", "softmax")
@@ -109,7 +109,7 @@ def test_the_smooth_penalty_weighs_each_feature_by_its_roughness(task):
             "logistic",
             "l1",
             lambda n: LogisticRegression(
-                C=1 / (0.03 * n),
+                alpha=0.03 * n,
                 l1_ratio=1,
                 solver="saga",
                 tol=1e-11,
@@ -132,7 +132,7 @@ def test_fits_agree_with_scikit_learn(n, d, task, penalty, peer, tolerance):
 def test_a_large_softmax_agrees_with_scikit_learn():
     job = cell(**TASKS["softmax"], n=150, d=60, lam=0.01)
     design, y, theta = fitted(job)
-    peer = LogisticRegression(C=1 / 1.5, solver="newton-cg", tol=1e-11, fit_intercept=False)
+    peer = LogisticRegression(alpha=1.5, solver="newton-cg", tol=1e-11, fit_intercept=False)
     assert_near(theta, peer.fit(design, y.argmax(1)).coef_.T, 1e-8)
 
 

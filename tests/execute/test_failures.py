@@ -13,10 +13,10 @@ def test_each_cause_is_shown_and_the_other_jobs_are_kept(monkeypatch):
     document = spec(grid={"n": 10, "d": 3, "seeds": 6})
     healthy = Trial.__init__
 
-    def faulty(self, cells, seeds, *rest):
+    def faulty(self, cells, seeds, *rest, **named):
         if bad := [seed for seed in seeds if seed % 2]:
             raise RuntimeError(f"seed {bad[0]} is [bold]unlucky")
-        healthy(self, cells, seeds, *rest)
+        healthy(self, cells, seeds, *rest, **named)
 
     with monkeypatch.context() as patch:
         patch.setattr(Trial, "__init__", faulty)

@@ -101,10 +101,10 @@ def test_out_of_memory_halves_the_stack_at_once(run, undisturbed):
 def test_a_failed_allocation_halves_the_stack_within_the_worker(monkeypatch, undisturbed):
     healthy = Trial.__init__
 
-    def cramped(self, cells, seeds, *rest):
+    def cramped(self, cells, seeds, *rest, **named):
         if len(seeds) > 3:
             raise MemoryError
-        healthy(self, cells, seeds, *rest)
+        healthy(self, cells, seeds, *rest, **named)
 
     monkeypatch.setattr(Trial, "__init__", cramped)
     assert_same_rows(sweep(DOCUMENT).results, undisturbed)

@@ -28,7 +28,7 @@ class Cost:
     kept: float = 0  # bytes per seed, held until the stack is done
     scratch: float = 0  # bytes per seed, freed before the next step
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(
             self.fixed + other.fixed,
             self.per_seed + other.per_seed,

@@ -45,7 +45,7 @@ class Predictor:
             raise ValueError("only the classes of a table have names; call the predictor itself")
         scores = self(x)
         places = scores.argmax(1) if scores.ndim > 1 else (scores >= 0).astype(np.int64)
-        return np.array(self.classes).take(places)
+        return np.asarray(np.take(self.classes, places))
 
     def __call__(self, x: ArrayLike) -> Array:
         """The score at each row of x. Its sign, or its largest column, is the class."""

@@ -8,7 +8,7 @@ results. The markers below cover what a plain field cannot say.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from annotated_types import Ge, Gt, Le
 
@@ -27,8 +27,6 @@ class Attachment:
 
 Tuned = tuple[float, ...]  # stands in a `TUNABLE` setting's field, and holds its candidates
 Value = bool | int | float | str | Tuned | Attachment | None
-Part = TypeVar("Part")
-Marker = TypeVar("Marker")
 
 Count = Annotated[int, Ge(1), Le(10**12)]
 # The upper bounds keep squares, and sums of squares, finite.
@@ -83,7 +81,7 @@ class Refusal:
     reason: str
 
 
-def marker(hint: object, kind: type[Marker]) -> Marker | None:
+def marker[Marker](hint: object, kind: type[Marker]) -> Marker | None:
     """Find a marker in an `Annotated` type."""
     return next((m for m in getattr(hint, "__metadata__", ()) if isinstance(m, kind)), None)
 
@@ -114,7 +112,7 @@ def flatten(part: object) -> dict[str, Value]:
     return flat
 
 
-def build(owner: type[Part], values: Mapping[str, Any]) -> Part:
+def build[Part](owner: type[Part], values: Mapping[str, Any]) -> Part:
     """Make a dataclass from settings by key, as `flatten` gives them. They are not checked.
 
     A choice that is None, as an ignored one is in the results, takes its default.

@@ -44,7 +44,7 @@ class Streams:
         self.device = device
 
     @cached_property
-    def companion(self) -> "Streams":
+    def companion(self) -> Streams:
         """Independent streams of the same seeds, for the labels of the inputs that these give."""
         companion = copy(self)
         companion.generators = [generator.spawn(1)[0] for generator in self.generators]

@@ -25,11 +25,11 @@ class Fitted(NamedTuple):
     y: Annotated[Tensor, "seed 1 output rows"]
 
 
-def widest(cells: Sequence["Cell"]) -> "Cell":
+def widest(cells: Sequence[Cell]) -> Cell:
     return max(cells, key=lambda cell: cell.size)
 
 
-def prediction_seconds(cell: "Cell") -> float:
+def prediction_seconds(cell: Cell) -> float:
     """The cost of one predictor's loss at one lifted row."""
     touched = cell.model.width(cell.shape) if cell.model.rule else cell.size
     return 2 * touched * FLOP + (4 * cell.data.outputs + 2 * cell.model.units) * ELEMENT
@@ -40,7 +40,7 @@ class Trial:
 
     def __init__(
         self,
-        cells: Sequence["Cell"],
+        cells: Sequence[Cell],
         seeds: Sequence[int],
         device: torch.device,
         replicate: bool = False,
@@ -71,7 +71,7 @@ class Trial:
         self.lifted = self.family.lift_sample(self.x)
 
     @staticmethod
-    def cost(cells: Sequence["Cell"]) -> Cost:
+    def cost(cells: Sequence[Cell]) -> Cost:
         """Without that of drawing the sample."""
         cell, n = widest(cells), max(cell.n for cell in cells)
         model, shape = cell.model, cell.shape._replace(n=n)
@@ -87,7 +87,7 @@ class Trial:
     def column(self, values: Sequence[float]) -> Annotated[Tensor, "job"]:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
 
-    def fitted(self, theta: Thetas, cells: Sequence["Cell"]) -> Iterator[Fitted]:
+    def fitted(self, theta: Thetas, cells: Sequence[Cell]) -> Iterator[Fitted]:
         """Walk each job over its own cell's n rows."""
         for n, jobs in positions(cell.n for cell in cells).items():
             these = theta[:, jobs, : max(cells[job].size for job in jobs)]
@@ -97,7 +97,7 @@ class Trial:
                 yield Fitted(jobs, n, scores, self.y[:, None, :, rows])
 
     def train_risks(
-        self, theta: Thetas, cells: Sequence["Cell"], *scores: Score
+        self, theta: Thetas, cells: Sequence[Cell], *scores: Score
     ) -> dict[Score, PerJob]:
         """R̂(θ) in each of these scores."""
         risks = {score: theta.new_zeros(theta.shape[:2]) for score in scores}
@@ -106,13 +106,13 @@ class Trial:
                 risk[:, jobs] += score.value(predicted, y).sum(-1) / n
         return risks
 
-    def objective(self, theta: Thetas, cells: Sequence["Cell"]) -> PerJob:
+    def objective(self, theta: Thetas, cells: Sequence[Cell]) -> PerJob:
         """F(θ) = R̂(θ) + lam·penalty(θ), in the training loss."""
         return self.train_risks(theta, cells, self.loss)[self.loss] + self.penalty_term(
             theta, cells
         )
 
-    def penalised(self, theta: Thetas, cells: Sequence["Cell"]) -> Thetas:
+    def penalised(self, theta: Thetas, cells: Sequence[Cell]) -> Thetas:
         """The weights that penalties and norms see: all but intercepts, in the model's units."""
         gain = self.column([cell.model.gain for cell in cells])
         return self.family.in_norm(theta[..., self.intercepts :] / gain[:, None])
@@ -125,7 +125,7 @@ class Trial:
         weights[:, : self.intercepts] = 0
         return weights
 
-    def penalty_term(self, theta: Thetas, cells: Sequence["Cell"]) -> PerJob:
+    def penalty_term(self, theta: Thetas, cells: Sequence[Cell]) -> PerJob:
         """lam·penalty(θ)."""
         lam = self.column([cell.lam for cell in cells])
         if not any(cell.lam for cell in cells):

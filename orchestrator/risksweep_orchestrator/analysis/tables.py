@@ -35,7 +35,7 @@ class Tables:
         self.settings = self.manifest.cells.drop_columns(["position"])
 
     @classmethod
-    def of(cls, path: Path) -> "Tables":
+    def of(cls, path: Path) -> Tables:
         """The tables of an output folder as it is now."""
         folder = open_folder(path)
         return cls(Snapshot(folder, folder.manifest(), folder.parts()))
@@ -85,7 +85,7 @@ class Tables:
         return pa.table(columns)
 
     @cached_property
-    def findings(self) -> list["Finding"]:
+    def findings(self) -> list[Finding]:
         from risksweep_orchestrator.analysis.findings import find
 
         return find(self)

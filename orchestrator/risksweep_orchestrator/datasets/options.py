@@ -27,7 +27,7 @@ class Options(BaseModel):
     time_format: str | None = None
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> "Options":
+    def of(cls, given: dict[str, Any]) -> Options:
         try:
             return cls(
                 **{key: given[key] for key in cls.model_fields if given.get(key) is not None}

@@ -74,7 +74,7 @@ def growth() -> list[Resources]:
         config = YAML(typ="safe", pure=True).load(Path("~/ray_bootstrap_config.yaml").expanduser())
         kinds = config["available_node_types"].values()
         return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers", 1)]
-    except (OSError, YAMLError, KeyError, TypeError):
+    except OSError, YAMLError, KeyError, TypeError:
         return []
 
 

@@ -53,7 +53,7 @@ class Forks:
             assert isinstance(pipe, Connection)
             try:
                 result = pipe.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 result = WorkerLostError("the worker died: a crash, or a kill for want of memory")
                 self._end(pipe)
             outcomes.append(Outcome(self._orders.pop(pipe).tag, result, self._origin))

@@ -75,7 +75,7 @@ class Lot:
         batches = self.batches - 1 if count == self.size else self.batches * left / len(self.seeds)
         self.seeds, self.batches = self.seeds[count:], min(math.ceil(batches), left)
 
-    def again(self, seeds: Seeds, places: list[int] | None = None) -> "Lot":
+    def again(self, seeds: Seeds, places: list[int] | None = None) -> Lot:
         """One batch's worth of these seeds, for all the cells or for those at `places`."""
         lot = replace(self, seeds=seeds, batches=1, most_seeds=len(seeds))
         if places is not None:

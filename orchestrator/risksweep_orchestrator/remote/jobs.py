@@ -33,7 +33,7 @@ class Submission(NamedTuple):
 
 
 @contextmanager
-def connected(address: str) -> Iterator["Jobs"]:
+def connected(address: str) -> Iterator[Jobs]:
     if not address.startswith(("http://", "https://")):
         raise InputError(f"--address {address} is no http:// address; {REMEDY}")
     require_answer(address, REMEDY)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 FORMATS = ("svg", "png", "pdf")
 
 
-def save_figures(folder: Path, figures: Mapping[str, "Figure"]) -> dict[str, bytes]:
+def save_figures(folder: Path, figures: Mapping[str, Figure]) -> dict[str, bytes]:
     """Replace our earlier figures with these, and return each one's SVG."""
     for path in folder.glob("*.*"):
         if path.stem not in figures and is_ours(path):
@@ -34,7 +34,7 @@ def save_figures(folder: Path, figures: Mapping[str, "Figure"]) -> dict[str, byt
 def is_ours(path: Path) -> bool:
     try:
         return path.suffix[1:] in FORMATS and _signature(path).encode() in path.read_bytes()
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return False
 
 

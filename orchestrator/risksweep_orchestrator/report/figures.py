@@ -32,7 +32,7 @@ MAPS = (("m", "n"), ("steps", "m"), ("time", "m"))
 class Exhibit(NamedTuple):
     name: str
     kind: str  # curves, map, rates, fits, or the name of a stack
-    figure: "Figure"
+    figure: Figure
     curves: int | None = None  # how many it shows, where some were left out
 
     def has(self, *labels: str) -> bool:
@@ -59,8 +59,8 @@ def exhibits(tables: Tables, curves: list[Curve]) -> Iterator[Exhibit]:
 
 
 def plot(
-    tables: Tables, x: str | None, y: str, by: str | Sequence[str] | None, ax: "Axes | None"
-) -> "Figure":
+    tables: Tables, x: str | None, y: str, by: str | Sequence[str] | None, ax: Axes | None
+) -> Figure:
     """Draw one metric's curves, as the report would."""
     from risksweep_orchestrator.report.curve_figure import curve_figure
 
@@ -142,7 +142,7 @@ def _stacks(curves: list[Curve]) -> Iterator[Exhibit]:
             yield Exhibit(name, "stack", stack_figure(stack, chosen, len(curves)), shown)
 
 
-def _telling(stack: "Stack", curves: list[Curve]) -> list[Curve]:
+def _telling(stack: Stack, curves: list[Curve]) -> list[Curve]:
     """A few curves whose stacks say something: a lone term is only the curve over again."""
     finite = [curve for curve in curves if np.isfinite(stack.sums(curve)).any()]
     finite = representatives(finite, MOST_SEARCHED)

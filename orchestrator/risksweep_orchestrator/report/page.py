@@ -78,7 +78,7 @@ def overview(tables: Tables) -> str:
 
 
 @cache
-def _template(file: str) -> "Template":
+def _template(file: str) -> Template:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(

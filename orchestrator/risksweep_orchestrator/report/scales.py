@@ -35,7 +35,7 @@ class Scale:
     below_knee: float = 0.0  # the room between zero and the knee, in decades
 
     @classmethod
-    def with_zero(cls, low: float, high: float, least: float) -> "Scale":
+    def with_zero(cls, low: float, high: float, least: float) -> Scale:
         """A scale that is logarithmic from `least` upwards, and yet reaches zero."""
         power = math.floor(math.log10(least))
         return cls(low, high, True, 10.0**power, max(0.4, (math.log10(high) - power) / 7))
@@ -51,10 +51,10 @@ class Scale:
             return np.asarray(self._symlog.inverted().transform(places * self.knee))
         return np.asarray(10**places) if self.log else places
 
-    def between(self, low: float, high: float) -> "Scale":
+    def between(self, low: float, high: float) -> Scale:
         return replace(self, low=float(low), high=float(high))
 
-    def padded(self, below: float, above: float) -> "Scale":
+    def padded(self, below: float, above: float) -> Scale:
         """Widen by these shares of the axis's length."""
         low, high = self.forward(np.array([self.low, self.high]))
         with np.errstate(over="ignore"):
@@ -124,7 +124,7 @@ class Abscissa:
             self.scale = setting_scale(np.array(values, dtype=np.float64)).padded(MARGIN, MARGIN)
 
     @classmethod
-    def of(cls, curves: Sequence[Curve]) -> "Abscissa":
+    def of(cls, curves: Sequence[Curve]) -> Abscissa:
         x, along = curves[0].x, [curve for curve in curves if not curve.level]
         values = [value for curve in along for value in curve.values(x)]
         return cls(x, values or curves[0].table[x].to_pylist())

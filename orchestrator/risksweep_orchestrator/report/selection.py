@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,6 @@ from numpy.typing import NDArray
 from risksweep_orchestrator.analysis.curves import Curve
 from risksweep_orchestrator.report.labels import SCORED, settings
 from risksweep_workers.grouping import positions
-
-T = TypeVar("T")
 
 MOST_LINES = 8  # in a panel: as many colours as can be told apart
 MOST_SHADES = 12  # in the user's own axes, where there is no other panel to go to
@@ -75,7 +72,7 @@ def illustrations(
     yield from filter(None, chain(*(zip_longest(*shown) if len(shown) == 3 else shown)))
 
 
-def spread(items: Sequence[T], most: int) -> list[T]:
+def spread[T](items: Sequence[T], most: int) -> list[T]:
     """Up to `most` items at even intervals, from the first to the last."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
     return [items[int(place)] for place in places]

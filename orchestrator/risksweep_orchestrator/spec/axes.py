@@ -179,7 +179,7 @@ def _number(value: Any, where: str) -> float:
     try:
         if not isinstance(value, bool) and math.isfinite(float(value)):
             return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise SpecError(where, f"a range is made of numbers, not {shown(value)}")
 

@@ -35,7 +35,7 @@ class Expression:
             raise SpecError(where, f"an expression may have at most {MAX_LENGTH} characters")
         try:
             self.tree = ast.parse(" ".join(source.split()), mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise self.error("is not an expression; write it like 2 * n, or m <= n") from None
         self.names = self._check()
         self.evaluator = SimpleEval(functions=FUNCTIONS)
@@ -48,7 +48,7 @@ class Expression:
     def error(self, problem: str) -> SpecError:
         return SpecError(self.where, f"{self.source!r} {problem}")
 
-    def clauses(self) -> list["Expression"]:
+    def clauses(self) -> list[Expression]:
         """Split at each outermost `and`."""
         if isinstance(self.tree, ast.BoolOp) and isinstance(self.tree.op, ast.And):
             return [Expression(ast.unparse(part), self.where) for part in self.tree.values]

@@ -161,7 +161,7 @@ def _parse(content: bytes | str) -> Any:
         raise InputError(_explain(error) + hint * pasted) from None
     except (YAMLError, ValueError) as error:
         raise InputError(str(error)) from None
-    except (TypeError, LookupError, AssertionError):  # ruamel's, for a tag on the wrong value
+    except TypeError, LookupError, AssertionError:  # ruamel's, for a tag on the wrong value
         raise InputError("a value does not suit its !!tag; remove the tag") from None
 
 

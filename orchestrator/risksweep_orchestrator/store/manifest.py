@@ -50,7 +50,7 @@ class Manifest:
         )
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> "Manifest":
+    def from_table(cls, table: pa.Table) -> Manifest:
         description = json.loads(table.schema.metadata[DESCRIPTION_KEY])
         layouts = {label: Layout(**found) for label, found in description.pop("algorithms").items()}
         return cls(cells=table.replace_schema_metadata(), algorithms=layouts, **description)

@@ -177,7 +177,7 @@ def _find(name: str, folders: list[Path], sources: dict[str, Source]) -> Source 
 def _on_path(name: str) -> ModuleSpec | None:
     try:
         return importlib.util.find_spec(name)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
 
 
@@ -185,7 +185,7 @@ def _imports(name: str, source: Source) -> Iterator[str]:
     """The modules that it may import. A syntax error shows when the module runs."""
     try:
         tree = ast.parse(source.text)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return
     package = name.split(".")[: None if source.is_package else -1]
     for node in ast.walk(tree):

@@ -24,6 +24,8 @@ PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 BOOKKEEPING = {"__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__"}
 BOOKKEEPING |= {"__weakref__", "_abc_impl", "__annotations__", "__warningregistry__"}
 BOOKKEEPING |= {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"}
+BOOKKEEPING |= {"__annotate__", "__annotate_func__", "__annotations_cache__"}
+BOOKKEEPING |= {"__conditional_annotations__", "__static_attributes__"}
 
 
 class UnstableError(Exception):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from risksweep_workers.cell import Cell
 
 
-def code_refusal(cell: "Cell") -> Refusal | None:
+def code_refusal(cell: Cell) -> Refusal | None:
     data, key = cell.data, "kind"
     try:
         if isinstance(data, CustomDistribution):
@@ -33,7 +33,7 @@ def code_refusal(cell: "Cell") -> Refusal | None:
     return None
 
 
-def _unknown_of_loss(cell: "Cell", loss: CustomLoss) -> Refusal | None:
+def _unknown_of_loss(cell: Cell, loss: CustomLoss) -> Refusal | None:
     """Refuse what would need to know more of the loss than it declares."""
     name, settings, curvature = loss.loss_code.name, cell.settings, loss.curvature
     if cell.model.rule:

@@ -31,7 +31,7 @@ class CodeError(Exception):
     """A fault in the user's code. The message names the code and the cause."""
 
     @staticmethod
-    def of(code: Attachment, problem: str) -> "CodeError":
+    def of(code: Attachment, problem: str) -> CodeError:
         return CodeError(f"{code.name} {problem}")
 
 
@@ -45,7 +45,7 @@ def blaming(code: Attachment, doing: str = "failed") -> Iterator[None]:
     """Turn an exception into one line, which points at the innermost of the user's frames."""
     try:
         yield
-    except (CodeError, MemoryError, torch.OutOfMemoryError):
+    except CodeError, MemoryError, torch.OutOfMemoryError:
         raise
     except (Exception, SystemExit) as error:
         content: Code = code.content

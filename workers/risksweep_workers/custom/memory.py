@@ -36,7 +36,7 @@ def check_memory(factory: Factory, x: Annotated[Tensor, "n d"]) -> None:
         except CodeError:
             continue  # it need not be defined so far out
         given = used.views(moved)[len(used.state) :]
-        if not all(map(torch.equal, given, (slot.read() for slot in used.weights))):
+        if not all(map(torch.equal, given, (slot.read() for slot in used.weights), strict=True)):
             remedy = "compute with a constrained copy, and leave the parameter as it is"
             raise CodeError.of(code, f"changes a trained parameter in forward; {remedy}")
 

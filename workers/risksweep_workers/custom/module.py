@@ -69,7 +69,7 @@ class CustomModel(Model):
         wiring = Wiring(Factory(self.model_code, data.d, self.m, data.outputs))
         return Passes(wiring, self.survey.habits, training)
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Modules":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Modules:
         return Modules(self.passes(population.data), population, seeds)
 
     def size(self, shape: Shape) -> int:
@@ -88,7 +88,7 @@ class CustomModel(Model):
     def units(self) -> int:
         return self.survey.units
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         try:
             found, name = self.survey, self.model_code.name
         except CodeError as error:

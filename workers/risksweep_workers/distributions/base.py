@@ -43,7 +43,7 @@ class Measure(NamedTuple):
 
 
 class Population(ABC):
-    data: "Distribution"
+    data: Distribution
     gaussian: GaussianTruth | None = None  # where the distribution is `integrable`
 
     def __init__(self, d: int, labels: Labels, device: torch.device) -> None:
@@ -157,7 +157,7 @@ class Distribution(ABC):
 
     def split(
         self, seeds: Sequence[int], device: torch.device, n: int, of: int, replicate: bool
-    ) -> "Split | None":
+    ) -> Split | None:
         """The rows of `finite` data, for fitting on the first n of a job's `of` rows."""
         return None
 

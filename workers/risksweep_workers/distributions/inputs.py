@@ -70,7 +70,7 @@ class Gaussian(Inputs):
     blocks: Annotated[str | None, Canonical(_spelled)] = None
 
     def sd(self, d: int) -> NDArray[np.float64]:
-        sd = np.arange(1.0, d + 1) ** (-self.spectrum / 2)
+        sd: NDArray[np.float64] = np.arange(1.0, d + 1) ** (-self.spectrum / 2)
         if self.blocks:
             sizes, variances = np.transpose(_parsed(self.blocks))
             edges = np.floor(d * sizes.cumsum() / sizes.sum() + 0.5).astype(int)

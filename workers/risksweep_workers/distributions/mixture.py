@@ -44,7 +44,7 @@ class Mixture(Distribution):
     def noiseless(self) -> bool:
         return False
 
-    def population(self, device: torch.device) -> "Mixed":
+    def population(self, device: torch.device) -> Mixed:
         return Mixed(self, self.flip if self.flip_test else 0.0, device)
 
     def training_population(self, population: Population) -> Population:

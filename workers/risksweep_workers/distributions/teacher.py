@@ -81,7 +81,7 @@ class Teacher(Distribution):
             return not self.n_classes
         return isinstance(target, Constant | LinearTarget | SingleIndex)
 
-    def population(self, device: torch.device) -> "Taught":
+    def population(self, device: torch.device) -> Taught:
         return Taught(self, device)
 
     def refusal(self, key: str, name: str, score: Score) -> Refusal | None:

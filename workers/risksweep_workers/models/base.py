@@ -102,7 +102,7 @@ class Family(ABC):
         """The measure, where the model `has_closed_form`; NaN where rounding would spoil it."""
         raise NotImplementedError
 
-    def best(self, models: Sequence["Model"], score: Score) -> Best:
+    def best(self, models: Sequence[Model], score: Score) -> Best:
         """θ̄ in each of these classes. Not called for a model that has a `search`."""
         raise NotImplementedError
 
@@ -153,7 +153,7 @@ class Rule(Family):
     """A family whose θ follows from the sample by a fixed rule."""
 
     @abstractmethod
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         """Return each cell's θ, and any result columns."""
 
 
@@ -168,12 +168,12 @@ class Model(ABC):
     def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Family: ...
 
     def draw_for(
-        self, cells: Sequence["Cell"], population: Population, seeds: Sequence[int], sample: Sample
+        self, cells: Sequence[Cell], population: Population, seeds: Sequence[int], sample: Sample
     ) -> Family:
         """`draw`, or a cheaper family that serves these cells alone."""
         return self.draw(population, seeds, sample)
 
-    def nests_in_n(self, cell: "Cell") -> bool:
+    def nests_in_n(self, cell: Cell) -> bool:
         """Whether a family drawn on more rows can serve this cell."""
         return not self.adapts
 
@@ -232,7 +232,7 @@ class Model(ABC):
         """Whether its family has a `roughness`."""
         return False
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         """Why the model cannot take this data, loss or penalty. Asking for it is an error."""
         return None
 

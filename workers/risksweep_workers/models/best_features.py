@@ -39,7 +39,7 @@ WIDEST_ITERATED = 4096
 Weights = Annotated[Tensor, "seed class output width"]
 
 
-def best(family: "Features", widths: list[int], score: Score, once: bool = False) -> Best:
+def best(family: Features, widths: list[int], score: Score, once: bool = False) -> Best:
     """θ̄ for each of these widths. `once` says that the result will serve every seed."""
     seeds, outputs = len(family.seeds), family.outputs
     weights = family.population.zeros(seeds, len(widths), outputs, max(widths))
@@ -60,7 +60,7 @@ def best(family: "Features", widths: list[int], score: Score, once: bool = False
     return Best(weights.mT.flatten(2), method)
 
 
-def search(model: "FeatureModel", data: Distribution, score: Score) -> Reference:
+def search(model: FeatureModel, data: Distribution, score: Score) -> Reference:
     """θ̄ in a class that no seed changes."""
     population, width = data.population(torch.device("cpu")), _width(model, data)
     family = model.draw(population, [0], data.sample(population, [0], 1))
@@ -70,14 +70,14 @@ def search(model: "FeatureModel", data: Distribution, score: Score) -> Reference
     return Reference(theta, Method.upper_bound)
 
 
-def search_seconds(model: "FeatureModel", data: Distribution, score: Score) -> float | None:
+def search_seconds(model: FeatureModel, data: Distribution, score: Score) -> float | None:
     if model.random or model.adapts or (score.quadratic and model.has_moments(data)):
         return None
     return cost(model, Shape(1, data.d, data.outputs), data, score, once=True).seconds(1)
 
 
 def cost(
-    model: "FeatureModel", shape: Shape, data: Distribution, score: Score, once: bool = False
+    model: FeatureModel, shape: Shape, data: Distribution, score: Score, once: bool = False
 ) -> Cost:
     width = model.width(shape)
     p, rows = _within(width, score), _rows(width, score, once)
@@ -96,7 +96,7 @@ def cost(
     return moments + Cost(per_seed=steps * step, scratch=scratch)
 
 
-def _width(model: "FeatureModel", data: Distribution) -> int:
+def _width(model: FeatureModel, data: Distribution) -> int:
     return model.width(Shape(1, data.d, data.outputs))
 
 
@@ -131,7 +131,7 @@ def _solved(
 
 
 def _sampled_moments(
-    family: "Features", p: int, rows: int
+    family: Features, p: int, rows: int
 ) -> tuple[Annotated[Tensor, "seed p p"], Annotated[Tensor, "seed output p"]]:
     """K = E φφᵀ and v = E φ·truth, as means over the reference rows."""
     population, seeds = family.population, len(family.seeds)
@@ -146,7 +146,7 @@ def _sampled_moments(
     return gram / rows, cross / rows
 
 
-def _iterated(family: "Features", widths: list[int], rows: int, score: Score) -> Weights:
+def _iterated(family: Features, widths: list[int], rows: int, score: Score) -> Weights:
     population, seeds, p = family.population, len(family.seeds), max(widths)
     lifted, truth = population.zeros(seeds, rows, p), population.zeros(family.outputs, rows)
     streams = reference_streams(population)
@@ -156,7 +156,7 @@ def _iterated(family: "Features", widths: list[int], rows: int, score: Score) ->
     return torch.stack([fit_reference(a, truth, widths, score, population.labels) for a in lifted])
 
 
-def _lifted_width(family: "Features") -> int:
+def _lifted_width(family: Features) -> int:
     """The family lifts rows for its widest class, whichever are being fitted."""
     population = family.population
     return family.lift(population.inputs(reference_streams(population), 1)).shape[-1]

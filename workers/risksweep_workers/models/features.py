@@ -50,7 +50,7 @@ class FeatureModel(Model):
     random: ClassVar[bool] = False  # true if each seed draws features of its own
 
     @abstractmethod
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Features": ...
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Features: ...
 
     def width(self, shape: Shape) -> int:
         return self.m + self.intercept

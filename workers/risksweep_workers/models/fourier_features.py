@@ -40,7 +40,7 @@ class FourierFeatures(RandomBasis):
     def gain(self) -> float:
         return math.sqrt(2 / self.m) if self.normalise else 1.0
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "RandomWaves":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> RandomWaves:
         return RandomWaves(self, population, seeds, sample.y.shape[1])
 
     def lift_cost(self, shape: Shape) -> float:

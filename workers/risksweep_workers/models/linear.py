@@ -29,7 +29,7 @@ class Linear(FeatureModel):
 
     m: Annotated[Count, SameAs("d", word="all")]
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Coordinates":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Coordinates:
         return Coordinates(self, population, seeds, sample.y.shape[1])
 
     def has_closed_form(self, data: Distribution, measure: Measure) -> bool:

@@ -64,7 +64,7 @@ class RandomFeatures(RandomBasis):
     def gain(self) -> float:
         return self.m**-0.5 if self.normalise else 1.0
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "RandomUnits":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> RandomUnits:
         return RandomUnits(self, population, seeds, sample.y.shape[1])
 
     def lift_cost(self, shape: Shape) -> float:

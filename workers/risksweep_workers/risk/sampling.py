@@ -28,7 +28,7 @@ def held_out(trial: Trial, n_test: int, jobs: int) -> Iterator[Sample]:
             yield trial.tested.draw(streams, rows.stop - rows.start)
 
 
-def new_mean(trial: Trial) -> "Mean":
+def new_mean(trial: Trial) -> Mean:
     """An empty mean over the trial's test rows."""
     if trial.split and trial.split.test_groups is not None:
         return GroupedMean(torch.from_numpy(trial.split.test_groups).to(trial.device))

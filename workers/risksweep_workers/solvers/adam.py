@@ -28,14 +28,14 @@ class Adam(StochasticGradientDescent):
     beta2: Memory = 0.999
     epsilon: Positive | None = None
 
-    def stable_rate(self, cell: "Cell", curvature: Tensor, idle: Tensor) -> Tensor:
+    def stable_rate(self, cell: Cell, curvature: Tensor, idle: Tensor) -> Tensor:
         """A step moves all p entries by about lr, and so can cost ½·curvature·p·lr².
 
         This rate holds that to STRIDE² of the zero predictor's risk.
         """
         return STRIDE * (2 * idle / (cell.size * curvature)).sqrt()
 
-    def passes(self, cell: "Cell") -> int:
+    def passes(self, cell: Cell) -> int:
         return super().passes(cell) + 6
 
     def update(self, trial: Trial, stack: Stack, runs: Runs, batch: int) -> Update:

@@ -47,22 +47,22 @@ class Solver(ABC):
     dtype: ClassVar[str | None] = None  # the one that it works in, if the cell has no say
 
     @abstractmethod
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         """Why the solver cannot take this loss or model. A spec that asks for it is an error."""
 
-    def impossibility(self, cell: "Cell") -> Refusal | None:
+    def impossibility(self, cell: Cell) -> Refusal | None:
         return None
 
-    def derived(self, cell: "Cell") -> dict[str, Value]:
+    def derived(self, cell: Cell) -> dict[str, Value]:
         """Columns that follow from the cell's settings."""
         return {}
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         """An estimate, which sizes batches. By default, a dense factorisation for each cell."""
         n, p = max(cell.n for cell in cells), max(cell.size for cell in cells)
         seconds = len(cells) * 4 * n * p * min(n, p) * FLOP
         return Cost(50 * len(cells) * CALL, seconds, 8 * len(cells) * p, 24 * n * p)
 
     @abstractmethod
-    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+    def solve(self, trial: Trial, cells: Sequence[Cell]) -> Fit:
         """Fit every cell on every seed. Up to rounding, no job depends on its neighbours."""

@@ -44,11 +44,11 @@ class Descent(Iterative):
     schedule: Annotated[Schedule, OneOf(SCHEDULES, "constant")]
 
     @abstractmethod
-    def length(self, cell: "Cell") -> int:
+    def length(self, cell: Cell) -> int:
         """The number of steps."""
 
     @abstractmethod
-    def batch_size(self, cell: "Cell") -> int: ...
+    def batch_size(self, cell: Cell) -> int: ...
 
     @abstractmethod
     def smoothness(self, design: Lifted) -> Annotated[Tensor, "seed"]:
@@ -63,21 +63,21 @@ class Descent(Iterative):
     def update(self, trial: Trial, stack: Stack, runs: Runs, batch: int) -> Update:
         return HeavyBall(runs, batch, self.momentum) if self.momentum else Update(runs, batch)
 
-    def stable_rate(self, cell: "Cell", curvature: Tensor, idle: Tensor) -> Tensor:
+    def stable_rate(self, cell: Cell, curvature: Tensor, idle: Tensor) -> Tensor:
         """Half of 2(1 − momentum) / curvature, below which any smooth convex problem converges."""
         return (1 - self.momentum) / curvature
 
-    def passes(self, cell: "Cell") -> int:
+    def passes(self, cell: Cell) -> int:
         """How many passes over θ an update makes."""
         return 1 + bool(self.momentum) + bool(cell.lam) * (1 if cell.penalty.quadratic else 5)
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if self.lr is None and not cell.model.linear_in_theta:
             problem = f"{cell.name('model')} is not linear in θ, and so has no default rate"
             return Refusal("lr", f"{problem}; give one, such as lr: 0.05")
         return None
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         first, lengths = cells[0], [run.length for run in _runs(cells)]
         model, p, batch = first.model, first.size, self.batch_size(first)
         width, passes = model.width(first.shape), max(map(self.passes, cells))
@@ -96,7 +96,7 @@ class Descent(Iterative):
             cost += Cost(20 * CALL, (n * width * k + 4 * k**3) * FLOP, scratch=24 * k**2)
         return cost
 
-    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+    def solve(self, trial: Trial, cells: Sequence[Cell]) -> Fit:
         lr, start = self._rates(trial, cells), self.start(trial, cells[0])
         ceiling = torch.empty_like(lr)
         for (n, _), jobs in positions((cell.n, cell.lam) for cell in cells).items():
@@ -113,11 +113,11 @@ class Descent(Iterative):
         theta = self.train(trial, cells, lr, start)
         return Fit(with_gain(theta, cells[0]), ceiling, columns | self.probe(trial, cells, theta))
 
-    def probe(self, trial: Trial, cells: Sequence["Cell"], theta: Thetas) -> dict[str, PerJob]:
+    def probe(self, trial: Trial, cells: Sequence[Cell], theta: Thetas) -> dict[str, PerJob]:
         """Any further columns, measured at the last step."""
         return {}
 
-    def train(self, trial: Trial, cells: Sequence["Cell"], lr: PerJob, start: Thetas) -> Thetas:
+    def train(self, trial: Trial, cells: Sequence[Cell], lr: PerJob, start: Thetas) -> Thetas:
         """Return θ at each cell's last step."""
         dtype, n = getattr(torch, cells[0].dtype), max(cell.n for cell in cells)
         lifted, y = design(trial, cells[0], n).to(dtype).contiguous(), trial.y[..., :n].to(dtype)
@@ -139,7 +139,7 @@ class Descent(Iterative):
                 out[seeds, jobs] = theta[places].transpose(0, 1).double()
         return out
 
-    def _rates(self, trial: Trial, cells: Sequence["Cell"]) -> PerJob:
+    def _rates(self, trial: Trial, cells: Sequence[Cell]) -> PerJob:
         """Each job's `lr`. The default follows from the curvature on its own sample."""
         rates = trial.column([_descent(cell).lr or 0 for cell in cells]).repeat(len(trial.seeds), 1)
         for n, jobs in positions(0 if _descent(c).lr else c.n for c in cells).items():
@@ -170,7 +170,7 @@ def _advance(
         update.step(factor)
 
 
-def _state(trial: Trial, cells: Sequence["Cell"], stack: Stack, theta: Tensor, lr: PerJob) -> Runs:
+def _state(trial: Trial, cells: Sequence[Cell], stack: Stack, theta: Tensor, lr: PerJob) -> Runs:
     jobs, factors = [run.job for run in stack.runs], trial.trainable.rates()
     rate = lr[stack.seeds, jobs].T[..., None]
     rate = (rate if factors is None else rate * factors).to(theta.dtype)
@@ -193,11 +193,11 @@ def smaller_gram(a: Annotated[Tensor, "seed n p"]) -> Annotated[Tensor, "seed k 
     return (matmul(a, a.mT) if p > n else matmul(a.mT, a)) / n
 
 
-def length_of(cell: "Cell") -> int:
+def length_of(cell: Cell) -> int:
     return _descent(cell).length(cell)
 
 
-def _descent(cell: "Cell") -> Descent:
+def _descent(cell: Cell) -> Descent:
     assert isinstance(cell.solver, Descent)
     return cell.solver
 
@@ -208,7 +208,7 @@ def _idle_risk(trial: Trial, n: int) -> Annotated[Tensor, "seed 1"]:
     return trial.loss.value(torch.zeros_like(y), y).abs().mean(-1, keepdim=True)
 
 
-def _runs(cells: Sequence["Cell"]) -> list[Run]:
+def _runs(cells: Sequence[Cell]) -> list[Run]:
     runs: dict[tuple[int, float, float | None], Run] = {}
     for job, cell in enumerate(cells):
         run = runs.setdefault((cell.n, cell.lam, _descent(cell).lr), Run(cell.n, {}))
@@ -216,11 +216,11 @@ def _runs(cells: Sequence["Cell"]) -> list[Run]:
     return list(runs.values())
 
 
-def _itemsize(cell: "Cell") -> int:
+def _itemsize(cell: Cell) -> int:
     return int(getattr(torch, cell.dtype).itemsize)
 
 
-def _run_bytes(cell: "Cell") -> int:
+def _run_bytes(cell: Cell) -> int:
     """The memory that one run touches in a step."""
     row = cell.model.width(cell.shape) + 2 * max(cell.model.units, cell.data.outputs)
     return _itemsize(cell) * (2 * cell.size + _descent(cell).batch_size(cell) * row)

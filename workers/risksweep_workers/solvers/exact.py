@@ -28,12 +28,12 @@ class Exact(Solver):
     fuses = frozenset({"n", "m", "lam"})
     minimises, dtype = True, "float64"
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if obstacle := self.obstacle(cell):
             return Refusal("solver", f"exact cannot take {obstacle}; use gd or sgd")
         return None
 
-    def obstacle(self, cell: "Cell") -> str | None:
+    def obstacle(self, cell: Cell) -> str | None:
         """What keeps this cell's objective from being minimised exactly."""
         if cell.loss.opaque:
             return "a loss of your own, whose shape it does not know"
@@ -41,7 +41,7 @@ class Exact(Solver):
             return None
         return f"the {cell.name('model')} model, whose objective is not convex"
 
-    def derived(self, cell: "Cell") -> dict[str, Value]:
+    def derived(self, cell: Cell) -> dict[str, Value]:
         """Flag the cells whose risk has no mean or no variance over seeds.
 
         For Gaussian features, moment q of an unpenalised regression's |θ| is finite only if
@@ -58,7 +58,7 @@ class Exact(Solver):
             return {}
         return {"heavy_tail": "infinite_mean" if moments <= 1 else "infinite_variance"}
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         cell, costs = cells[0], []
         if cell.model.rule:
             return Cost()
@@ -74,7 +74,7 @@ class Exact(Solver):
         scaled = cell.penalty.weighted * max(c.n * c.model.width(c.shape) for c in cells)
         return total(costs) + Cost(kept=8 * scaled)
 
-    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+    def solve(self, trial: Trial, cells: Sequence[Cell]) -> Fit:
         if isinstance(trial.family, Rule):
             theta, columns = trial.family.fit(cells)
             return Fit(theta, columns=columns)
@@ -107,7 +107,7 @@ class _Block(NamedTuple):
     width: int = 0
 
 
-def _block(cell: "Cell") -> _Block:
+def _block(cell: Cell) -> _Block:
     weighted = cell.penalty.weighted and cell.lam > 0
     constant = cell.size == cell.model.intercepts(cell.shape)
     if cell.loss.quadratic and (cell.penalty.quadratic or not cell.lam or constant):
@@ -115,18 +115,18 @@ def _block(cell: "Cell") -> _Block:
     return _Block(weighted, cell.lam > 0, cell.n, cell.model.width(cell.shape))
 
 
-def _lam(cell: "Cell") -> float:
+def _lam(cell: Cell) -> float:
     """The penalty on gain·θ, which is what families take."""
     return cell.lam / cell.model.gain ** (2 if cell.penalty.quadratic else 1)
 
 
-def _problem(cell: "Cell") -> Problem:
+def _problem(cell: Cell) -> Problem:
     intercept = bool(cell.model.intercepts(cell.shape))
     columns = cell.model.width(cell.shape) - intercept
     return Problem(cell.n - intercept, columns, cell.n * _lam(cell))
 
 
-def _solve(trial: Trial, cells: Sequence["Cell"], block: _Block) -> Fit:
+def _solve(trial: Trial, cells: Sequence[Cell], block: _Block) -> Fit:
     """A weighted penalty on θ is a plain one on ω·θ, whose features are φ/ω."""
     solver = _iterated if block.n else _least_squares
     if not block.weighted:
@@ -138,7 +138,7 @@ def _solve(trial: Trial, cells: Sequence["Cell"], block: _Block) -> Fit:
     return fit
 
 
-def _iterated(trial: Trial, cells: Sequence["Cell"], lifted: Tensor) -> Fit:
+def _iterated(trial: Trial, cells: Sequence[Cell], lifted: Tensor) -> Fit:
     n, width = cells[0].n, cells[0].model.width(cells[0].shape)
     lams = {lam: place for place, lam in enumerate(positions(map(_lam, cells)))}
     design, y, intercept = lifted[:, :n, :width], trial.y[..., :n], bool(trial.intercepts)
@@ -149,7 +149,7 @@ def _iterated(trial: Trial, cells: Sequence["Cell"], lifted: Tensor) -> Fit:
     return Fit(_flat(theta), columns=columns, unbounded=unbounded)
 
 
-def _least_squares(trial: Trial, cells: Sequence["Cell"], lifted: Tensor) -> Fit:
+def _least_squares(trial: Trial, cells: Sequence[Cell], lifted: Tensor) -> Fit:
     problems = [_problem(cell) for cell in cells]
     distinct = {problem: index for index, problem in enumerate(dict.fromkeys(problems))}
     design, y, intercept, centre = lifted, trial.y, bool(trial.intercepts), None

@@ -42,13 +42,13 @@ class EmpiricalRisk:
 
     method: ClassVar[Method] = Method.exact  # how the gradient of `on_rows` is known
 
-    def rows(self, cell: "Cell") -> int:
+    def rows(self, cell: Cell) -> int:
         return cell.n
 
-    def on_rows(self, trial: Trial, cell: "Cell", lams: Sequence[float]) -> Objective:
+    def on_rows(self, trial: Trial, cell: Cell, lams: Sequence[float]) -> Objective:
         return Objective.empirical(trial, cell, lams)
 
-    def residual(self, trial: Trial, cell: "Cell") -> tuple[Residual, Method]:
+    def residual(self, trial: Trial, cell: Cell) -> tuple[Residual, Method]:
         """The risk as a sum of squares, where it is one."""
         a, y = design(trial, cell, cell.n), trial.y[..., : cell.n].mT
         return Residual(a / cell.n**0.5, y / cell.n**0.5), Method.exact
@@ -66,16 +66,16 @@ class PopulationRisk(EmpiricalRisk):
 
     method = Method.sampled
 
-    def rows(self, cell: "Cell") -> int:
+    def rows(self, cell: Cell) -> int:
         return self.n_reference
 
-    def on_rows(self, trial: Trial, cell: "Cell", lams: Sequence[float]) -> Objective:
+    def on_rows(self, trial: Trial, cell: Cell, lams: Sequence[float]) -> Objective:
         x, truth = self._reference(trial)
         lifted = torch.cat([block for _, block in lifted_blocks(trial, cell, x)], dim=1)
         loss = training_law(trial).labels.conditional(trial.loss)
         return Objective.on(trial, cell, lams, loss, lifted, truth.expand(len(lifted), -1, -1))
 
-    def residual(self, trial: Trial, cell: "Cell") -> tuple[Residual, Method]:
+    def residual(self, trial: Trial, cell: Cell) -> tuple[Residual, Method]:
         if risk := exact_quadratic(trial, cell):
             return Residual.of(risk), Method.exact
         (x, truth), width = self._reference(trial), cell.model.width(cell.shape)
@@ -112,12 +112,12 @@ class Flow(Iterative):
     fuses = frozenset({"lam", "time"})
     dtype = "float64"
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if cell.data.finite and self.objective.method == Method.sampled:
             return Refusal("objective", "the population behind a table is unknown; use empirical")
         return None
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         cell, rows = cells[0], self.objective.rows(cells[0])
         width, cost = cell.model.width(cell.shape), Cost(kept=8 * len(cells) * cell.size)
         if self.objective.method == Method.sampled:
@@ -136,7 +136,7 @@ class Flow(Iterative):
             cost += Cost(kept=8 * 32 * runs * cell.size)
         return cost
 
-    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+    def solve(self, trial: Trial, cells: Sequence[Cell]) -> Fit:
         start, times = self.start(trial, cells[0]), trial.column([*map(_time, cells)])
         theta = start.repeat(1, len(cells), 1)
         converged, method = torch.ones_like(theta[..., 0]), torch.empty_like(theta[..., 0])
@@ -152,7 +152,7 @@ class Flow(Iterative):
         return Fit(with_gain(theta, cells[0]), columns=columns | {"gradient_method": method})
 
     def _integrate(
-        self, trial: Trial, cells: Sequence["Cell"], start: Thetas, times: Annotated[Tensor, "job"]
+        self, trial: Trial, cells: Sequence[Cell], start: Thetas, times: Annotated[Tensor, "job"]
     ) -> tuple[Thetas, PerJob]:
         lams = list(dict.fromkeys(cell.lam for cell in cells))
         objective = self.objective.on_rows(trial, cells[0], lams)
@@ -161,6 +161,6 @@ class Flow(Iterative):
         return integrate(objective, start, runs, times, tolerance, self.max_steps)
 
 
-def _time(cell: "Cell") -> float:
+def _time(cell: Cell) -> float:
     assert isinstance(cell.solver, Flow)
     return cell.solver.time

@@ -28,10 +28,10 @@ class GradientDescent(Descent):
 
     fuses = frozenset({"lam", "lr", "steps"})
 
-    def length(self, cell: "Cell") -> int:
+    def length(self, cell: Cell) -> int:
         return self.steps
 
-    def batch_size(self, cell: "Cell") -> int:
+    def batch_size(self, cell: Cell) -> int:
         return cell.n
 
     def smoothness(self, design: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class GradientDescent(Descent):
         eigenvalues: Tensor = torch.linalg.eigvalsh(smaller_gram(design))
         return eigenvalues[:, -1]
 
-    def stable_rate(self, cell: "Cell", curvature: Tensor, idle: Tensor) -> Tensor:
+    def stable_rate(self, cell: Cell, curvature: Tensor, idle: Tensor) -> Tensor:
         # On a quadratic, momentum only widens the stable range: to 2(1 + momentum) / curvature.
         return 1 / curvature if is_quadratic(cell) else super().stable_rate(cell, curvature, idle)
 
@@ -48,10 +48,10 @@ class GradientDescent(Descent):
     ) -> Iterator[Minibatch]:
         return repeat((lifted[None], y[None]))
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         return _filter_cost(cells) if self._filters(cells) else super().cost(cells)
 
-    def train(self, trial: Trial, cells: Sequence["Cell"], lr: PerJob, start: Thetas) -> Thetas:
+    def train(self, trial: Trial, cells: Sequence[Cell], lr: PerJob, start: Thetas) -> Thetas:
         if not self._filters(cells):
             return super().train(trial, cells, lr, start)
         n, lam = cells[0].n, trial.column([cell.lam for cell in cells])
@@ -61,7 +61,7 @@ class GradientDescent(Descent):
             y = y - trial.family.predict(a, start)[:, 0]
         return start + spectral_filter(a, y, lam, lr, steps)
 
-    def _filters(self, cells: Sequence["Cell"]) -> bool:
+    def _filters(self, cells: Sequence[Cell]) -> bool:
         """Whether one eigendecomposition gives every iterate, and sooner than taking the steps."""
         return (
             all(is_quadratic(cell) and is_isotropic(cell) for cell in cells)
@@ -102,7 +102,7 @@ def spectral_filter(
     return torch.unflatten(weights, 1, scaled.shape[1:3]).mT.flatten(2)
 
 
-def _filter_cost(cells: Sequence["Cell"]) -> Cost:
+def _filter_cost(cells: Sequence[Cell]) -> Cost:
     n, p, width = cells[0].n, cells[0].size, cells[0].model.width(cells[0].shape)
     k = min(n, width)
     flops = n * width * k + 8 * k**3 + len(cells) * k * (2 * p + 2000)

@@ -27,7 +27,7 @@ Lifted = Annotated[Tensor, "seed n width"]
 class Iterative(Solver):
     init_scale: NonNegative | None = None
 
-    def start(self, trial: Trial, cell: "Cell") -> Annotated[Tensor, "seed 1 p"]:
+    def start(self, trial: Trial, cell: Cell) -> Annotated[Tensor, "seed 1 p"]:
         """The family's own start times `init_scale`; N(0, init_scale²) for a model linear in θ."""
         if self.init_scale and cell.model.linear_in_theta:
             start = Streams(trial.seeds, Purpose.INITIAL_WEIGHTS, trial.device).normal(cell.size)
@@ -37,12 +37,12 @@ class Iterative(Solver):
         return trial.trainable.scaled(start[:, None], factor)
 
 
-def design(trial: Trial, cell: "Cell", n: int) -> Lifted:
+def design(trial: Trial, cell: Cell, n: int) -> Lifted:
     """The first n training rows, as the cell's own model sees them."""
     return as_seen(trial.lifted[:, :n], cell)
 
 
-def as_seen(lifted: Lifted, cell: "Cell") -> Lifted:
+def as_seen(lifted: Lifted, cell: Cell) -> Lifted:
     """Cut a family's lifted rows to the cell's width, and apply its gain."""
     lifted = lifted[..., : cell.model.width(cell.shape)]
     if cell.model.gain != 1:
@@ -51,7 +51,7 @@ def as_seen(lifted: Lifted, cell: "Cell") -> Lifted:
     return lifted
 
 
-def with_gain(theta: Thetas, cell: "Cell") -> Thetas:
+def with_gain(theta: Thetas, cell: Cell) -> Thetas:
     """θ as the family takes it."""
     if cell.model.gain != 1:
         theta = theta.clone()
@@ -59,13 +59,13 @@ def with_gain(theta: Thetas, cell: "Cell") -> Thetas:
     return theta
 
 
-def is_quadratic(cell: "Cell") -> bool:
+def is_quadratic(cell: Cell) -> bool:
     """Whether the objective is a quadratic function of θ."""
     smooth = cell.penalty.quadratic or not cell.lam
     return cell.model.linear_in_theta and cell.loss.quadratic and smooth
 
 
-def is_isotropic(cell: "Cell") -> bool:
+def is_isotropic(cell: Cell) -> bool:
     """Whether a quadratic penalty adds a multiple of I to the Hessian, and keeps its axes."""
     return not (cell.lam and (cell.penalty.weighted or cell.model.intercepts(cell.shape)))
 

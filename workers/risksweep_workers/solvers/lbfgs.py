@@ -28,10 +28,10 @@ class LBFGS(SecondOrder):
 
     most_steps = 5000
 
-    def directions(self, objective: Objective, root_rates: Tensor, cell: "Cell") -> Directions:
+    def directions(self, objective: Objective, root_rates: Tensor, cell: Cell) -> Directions:
         return Secants(objective, root_rates, self.history)
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         cell, runs = cells[0], len({cell.lam for cell in cells})
         usual = 30 + 4 * min(cell.n, cell.size) if cell.model.units == 1 else self.most_steps
         steps, held = min(usual, max(map(length_of, cells))), runs * (self.history + 8) * cell.size

@@ -36,7 +36,7 @@ class Residual(NamedTuple):
 
 def linear_flow(
     trial: Trial,
-    cells: Sequence["Cell"],
+    cells: Sequence[Cell],
     risk: Residual,
     start: Annotated[Tensor, "seed 1 p"],
     times: Annotated[Tensor, "job"],

@@ -30,10 +30,10 @@ class Newton(SecondOrder):
 
     most_steps = 500
 
-    def directions(self, objective: Objective, root_rates: Tensor, cell: "Cell") -> Directions:
+    def directions(self, objective: Objective, root_rates: Tensor, cell: Cell) -> Directions:
         return Damped(objective, root_rates, cell.model.linear_in_theta)
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         cell, runs = cells[0], len({cell.lam for cell in cells})
         p, linear = cell.size, cell.model.linear_in_theta
         usual = 1 if is_quadratic(cell) else 15 if cell.model.units == 1 else self.most_steps

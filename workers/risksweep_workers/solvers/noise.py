@@ -46,7 +46,7 @@ class Moments(NamedTuple):
 
 
 def gradient_noise(
-    trial: Trial, cells: Sequence["Cell"], theta: Thetas, sampling: Sampling, batch: int
+    trial: Trial, cells: Sequence[Cell], theta: Thetas, sampling: Sampling, batch: int
 ) -> dict[str, PerJob]:
     names = "noise_mean", "noise_size", "noise_kurtosis", "gradient_method"
     columns = theta.new_empty(len(names), *theta.shape[:2])
@@ -72,7 +72,7 @@ def gradient_noise(
     return dict(zip(names, columns, strict=True))
 
 
-def noise_cost(cells: Sequence["Cell"], sampling: Sampling, batch: int) -> Cost:
+def noise_cost(cells: Sequence[Cell], sampling: Sampling, batch: int) -> Cost:
     cost = Cost()
     for jobs in positions(0 if sampling.fresh else cell.n for cell in cells).values():
         cell = cells[jobs[0]]
@@ -86,11 +86,11 @@ def noise_cost(cells: Sequence["Cell"], sampling: Sampling, batch: int) -> Cost:
     return cost
 
 
-def _rows(cell: "Cell") -> int:
+def _rows(cell: Cell) -> int:
     return max(cell.n_test, OVERSAMPLING * cell.n)
 
 
-def _on_fresh_rows(trial: Trial, cell: "Cell", theta: Thetas) -> Gradients:
+def _on_fresh_rows(trial: Trial, cell: Cell, theta: Thetas) -> Gradients:
     law, streams = training_law(trial), Streams(trial.seeds, Purpose.GRADIENT_NOISE, trial.device)
     x, y = law.observe(streams, streams, cell.n_test)
     y = y.mT[..., None]
@@ -99,7 +99,7 @@ def _on_fresh_rows(trial: Trial, cell: "Cell", theta: Thetas) -> Gradients:
 
 
 def _on_training_rows(
-    trial: Trial, cell: "Cell", theta: Thetas, sampling: Sampling, batch: int
+    trial: Trial, cell: Cell, theta: Thetas, sampling: Sampling, batch: int
 ) -> Gradients:
     draws = torch.from_numpy(sampling.draws(cell.n, batch)).to(trial.device)
     lifted, each = design(trial, cell, cell.n), draws.shape[1]
@@ -108,7 +108,7 @@ def _on_training_rows(
         yield batch_gradients(trial.trainable, trial.loss, theta, *rows) / each
 
 
-def _population_gradient(trial: Trial, cell: "Cell", theta: Thetas) -> tuple[Thetas, Method]:
+def _population_gradient(trial: Trial, cell: Cell, theta: Thetas) -> tuple[Thetas, Method]:
     """∇R(θ): from exact moments, or else on fresh inputs with the label integrated out."""
     if risk := exact_quadratic(trial, cell):
         weights = torch.unflatten(theta, -1, (-1, cell.data.outputs))

@@ -35,8 +35,8 @@ class Objective:
 
     @staticmethod
     def on(
-        trial: Trial, cell: "Cell", lams: Sequence[float], loss: Loss, lifted: Lifted, y: Scores
-    ) -> "Objective":
+        trial: Trial, cell: Cell, lams: Sequence[float], loss: Loss, lifted: Lifted, y: Scores
+    ) -> Objective:
         lam, weights = trial.column(lams)[:, None], trial.penalty_weights(cell.size)[:, None]
         ridge = lam * weights.square() * trial.penalty.quadratic
         lasso = lam * weights if any(lams) and not trial.penalty.quadratic else None
@@ -44,12 +44,12 @@ class Objective:
         return Objective(trial.trainable, loss, lifted, y, ridge, lasso, units)
 
     @staticmethod
-    def empirical(trial: Trial, cell: "Cell", lams: Sequence[float]) -> "Objective":
+    def empirical(trial: Trial, cell: Cell, lams: Sequence[float]) -> Objective:
         rows = design(trial, cell, cell.n).contiguous(), trial.y[..., : cell.n]
         return Objective.on(trial, cell, lams, trial.loss, *rows)
 
     @staticmethod
-    def cost(cell: "Cell", rows: int, runs: int, passes: float) -> Cost:
+    def cost(cell: Cell, rows: int, runs: int, passes: float) -> Cost:
         """The cost of this many gradients."""
         p, width = cell.size, cell.model.width(cell.shape)
         values = 4 * cell.model.units + 12 * cell.data.outputs
@@ -60,7 +60,7 @@ class Objective:
             scratch=8 * (2 * rows * width + 256 * runs * values),
         )
 
-    def part(self, wanted: Annotated[Tensor, "seed job"]) -> tuple["Objective", Where]:
+    def part(self, wanted: Annotated[Tensor, "seed job"]) -> tuple[Objective, Where]:
         """Leave out the seeds and runs of which none is wanted, and say where the rest lie."""
         if wanted.all():
             return self, (slice(None), slice(None))

@@ -26,7 +26,7 @@ def training_law(trial: Trial) -> Population:
     return trial.data.training_population(trial.population)
 
 
-def exact_quadratic(trial: Trial, cell: "Cell") -> Quadratic | None:
+def exact_quadratic(trial: Trial, cell: Cell) -> Quadratic | None:
     """The risk in the cell's own units, where it is quadratic and its moments are known."""
     family, width = trial.family, cell.model.width(cell.shape)
     if not (cell.loss.quadratic and isinstance(family, Features)):
@@ -40,7 +40,7 @@ def exact_quadratic(trial: Trial, cell: "Cell") -> Quadratic | None:
 
 
 def lifted_blocks(
-    trial: Trial, cell: "Cell", x: Rows, values: int = 0
+    trial: Trial, cell: Cell, x: Rows, values: int = 0
 ) -> Iterator[tuple[slice, Lifted]]:
     """Lift new inputs in blocks, with room for this many more values for each row and seed."""
     seeds = len(trial.seeds)

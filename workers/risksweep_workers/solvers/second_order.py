@@ -61,9 +61,9 @@ class SecondOrder(Iterative):
     dtype = "float64"
 
     @abstractmethod
-    def directions(self, objective: Objective, root_rates: Tensor, cell: "Cell") -> Directions: ...
+    def directions(self, objective: Objective, root_rates: Tensor, cell: Cell) -> Directions: ...
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         names, others = cell.settings, "exact, gd" if cell.model.linear_in_theta else "gd"
         problem = f"has a kink, which {names['solver']} cannot take"
         if cell.loss.curvature is None:
@@ -75,7 +75,7 @@ class SecondOrder(Iterative):
             return Refusal("penalty", f"{names['penalty']} {problem}; {remedy}")
         return None
 
-    def solve(self, trial: Trial, cells: Sequence["Cell"]) -> Fit:
+    def solve(self, trial: Trial, cells: Sequence[Cell]) -> Fit:
         lams = list(dict.fromkeys(cell.lam for cell in cells))
         run_of, lengths = [lams.index(cell.lam) for cell in cells], [*map(length_of, cells)]
         ends = trial.column([max(length_of(c) for c in cells if c.lam == lam) for lam in lams])
@@ -110,7 +110,7 @@ class SecondOrder(Iterative):
         return Fit(theta, columns={"converged": converged.double()})
 
 
-def length_of(cell: "Cell") -> int:
+def length_of(cell: Cell) -> int:
     """The most steps that a job may take."""
     solver = cell.solver
     assert isinstance(solver, SecondOrder)

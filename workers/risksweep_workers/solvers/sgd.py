@@ -33,24 +33,24 @@ class StochasticGradientDescent(Descent):
 
     fuses = frozenset({"n", "lam", "lr", "steps"})
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if self.gradient_noise and cell.data.finite:
             reason = "needs the population's gradient, which is unknown for a table; remove it"
             return Refusal("gradient_noise", reason)
         return super().refusal(cell)
 
-    def impossibility(self, cell: "Cell") -> Refusal | None:
+    def impossibility(self, cell: Cell) -> Refusal | None:
         if self.batch > cell.n and not self.sampling.repeats_rows:
             return Refusal("batch", "sampling without replacement needs batch ≤ n")
         return None
 
-    def derived(self, cell: "Cell") -> dict[str, Value]:
+    def derived(self, cell: Cell) -> dict[str, Value]:
         return {"steps": self.length(cell)}
 
-    def length(self, cell: "Cell") -> int:
+    def length(self, cell: Cell) -> int:
         return self.sampling.length(cell.n, self.batch)
 
-    def batch_size(self, cell: "Cell") -> int:
+    def batch_size(self, cell: Cell) -> int:
         return self.batch
 
     def smoothness(self, design: Tensor) -> Tensor:
@@ -58,11 +58,11 @@ class StochasticGradientDescent(Descent):
         whole: Tensor = torch.linalg.eigvalsh(smaller_gram(design))[:, -1]
         return whole + (design.square().sum(-1).amax(-1) - whole) / self.batch
 
-    def cost(self, cells: Sequence["Cell"]) -> Cost:
+    def cost(self, cells: Sequence[Cell]) -> Cost:
         noise = noise_cost(cells, self.sampling, self.batch) if self.gradient_noise else Cost()
         return super().cost(cells) + noise
 
-    def probe(self, trial: Trial, cells: Sequence["Cell"], theta: Thetas) -> dict[str, PerJob]:
+    def probe(self, trial: Trial, cells: Sequence[Cell], theta: Thetas) -> dict[str, PerJob]:
         if not self.gradient_noise:
             return {}
         return gradient_noise(trial, cells, theta, self.sampling, self.batch)

@@ -61,7 +61,7 @@ def _compared(first: Panel, second: Panel, problem: list[str], share: float) -> 
         second.axes[k].codes[b] for k in others[1]
     ]
     curve = groups(codes, len(x))
-    curves, differences = curve.max() + 1, len(x) * len(seeds[0])
+    curves, differences = int(curve.max()) + 1, len(x) * len(seeds[0])
     most = share * min(MOST_CURVES, curves * MOST_DIFFERENCES / differences)
     kept = np.flatnonzero(np.isin(curve, _spread(curves, max(int(most), 1))))
     whole = pa.types.is_integer(first.cells[along].type)
@@ -145,7 +145,7 @@ def _overlap(first: Panel, second: Panel, key: str) -> bool:
 def _variants(panel: Panel, own: list[str]) -> Integers:
     """The cells of a few evenly spread values of the axes that only this algorithm has."""
     variant = groups([panel.axes[key].codes for key in own], len(panel.cells))
-    return np.flatnonzero(np.isin(variant, _spread(variant.max() + 1, MOST_VARIANTS)))
+    return np.flatnonzero(np.isin(variant, _spread(int(variant.max()) + 1, MOST_VARIANTS)))
 
 
 def _spread(size: int, most: int) -> Integers:

@@ -21,7 +21,7 @@ def critical(freedom: Integers, level: float = LEVEL) -> Floats:
     present = np.flatnonzero(np.bincount(np.maximum(freedom, 0).ravel(), minlength=1))
     table = np.full(present.max(initial=0) + 1, np.nan)
     table[present[present > 0]] = -stdtrit(present[present > 0], level / 2)
-    return table[np.maximum(freedom, 0)]
+    return np.asarray(table[np.maximum(freedom, 0)])
 
 
 def seed_counts(values: Floats) -> Integers:

@@ -132,7 +132,8 @@ class Panel:
         return np.where(self.has("score", "absolute"), error * signal, squared)
 
     def _raw(self, name: str) -> Floats:
-        return np.append(np.asarray(self._measured[name], dtype=np.float64), np.nan)[self._places]
+        values: Floats = np.append(np.asarray(self._measured[name], dtype=np.float64), np.nan)
+        return values[self._places]
 
 
 def panels_of(tables: Tables) -> list[Panel]:

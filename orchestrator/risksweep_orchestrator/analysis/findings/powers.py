@@ -137,7 +137,7 @@ def _fit(x: Floats, values: Floats, load: Floats, start: Integers, floored: bool
         # With seeds to judge the noise by, the scatter need not allow for its own uncertainty.
         factor = np.where(seeds > 1, 2, critical(freedom))
         scattered = factor * scatter * np.sqrt(_dot(reader, reader))
-        return np.where(rough, np.nan, np.maximum(sampled, scattered))
+        return np.asarray(np.where(rough, np.nan, np.maximum(sampled, scattered)))
 
     last = height * _dot(level, data) if floored else np.exp(_dot(level, data))
     return Fit(

@@ -55,7 +55,7 @@ class Table(Distribution):
         fitted = self.standardise or not records.complete or bool(records.indicators.any())
         return fitted or records.times is not None
 
-    def population(self, device: torch.device) -> "Unknown":
+    def population(self, device: torch.device) -> Unknown:
         return Unknown(self, device)
 
     def split(

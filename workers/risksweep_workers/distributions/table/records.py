@@ -76,7 +76,7 @@ class Preprocessing(NamedTuple):
     @classmethod
     def fit(
         cls, records: Records, x: Annotated[Floats, "seed n d"], standardise: bool
-    ) -> "Preprocessing":
+    ) -> Preprocessing:
         """Fit it on these rows alone. An input that they say nothing about becomes zero."""
         low, high = (end.reduce(x, axis=1, keepdims=True) for end in (np.fmin, np.fmax))
         seen = ~np.isnan(low) & ~(records.indicators & (high == 0))

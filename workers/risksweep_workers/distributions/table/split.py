@@ -21,7 +21,7 @@ class Split:
 
     def __init__(
         self,
-        data: "Table",
+        data: Table,
         seeds: Sequence[int],
         device: torch.device,
         n: int,

@@ -35,7 +35,7 @@ class Basis(FeatureModel):
     """The first m functions of a basis. With an `intercept`, φ₀ escapes the penalty."""
 
     @abstractmethod
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Functions": ...
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Functions: ...
 
     def width(self, shape: Shape) -> int:
         return self.m
@@ -73,7 +73,7 @@ class IntervalBasis(Basis):
 
     alternative: ClassVar[str] = "polynomial or trigonometric"
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if cell.data.bounds is None:
             return cell.data.unbounded("wavelets and splines need", self.alternative)
         return super().refusal(cell)

@@ -26,7 +26,7 @@ class Wavelet(IntervalBasis):
     """Haar's basis: function 2^l + k is 2^(l/2) on the left half of [k, k + 1) / 2^l, and minus
     that on the right half."""
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Haar":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Haar:
         return Haar(self, population, seeds, sample.y.shape[1])
 
     def lift_cost(self, shape: Shape) -> float:
@@ -47,7 +47,7 @@ class Spline(IntervalBasis):
         """The knots move with m, so no class lies in the next."""
         return self
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Splines":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Splines:
         return Splines(self, population, seeds, sample.y.shape[1])
 
     def lift_cost(self, shape: Shape) -> float:

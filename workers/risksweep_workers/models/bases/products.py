@@ -48,7 +48,7 @@ class Polynomial(ProductBasis):
     On the sphere the other coordinates settle x_d², so terms that it divides are left out.
     """
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Polynomials":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Polynomials:
         return Polynomials(self, population, seeds, sample.y.shape[1])
 
     def expands(self, data: Distribution) -> bool:
@@ -65,7 +65,7 @@ class Trigonometric(ProductBasis):
     On the cube the period T is 1, and they are orthonormal. Elsewhere it is `PERIOD`·sd.
     """
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Waves":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Waves:
         return Waves(self, population, seeds, sample.y.shape[1])
 
 

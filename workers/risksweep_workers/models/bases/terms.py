@@ -44,7 +44,7 @@ class Terms(NamedTuple):
         pairs.flags.writeable = False  # they are cached
         return cls(pairs[..., 0], pairs[..., 1])
 
-    def prefix(self, m: int) -> "Terms":
+    def prefix(self, m: int) -> Terms:
         return Terms(self.coordinate[:m], self.function[:m])
 
     @property

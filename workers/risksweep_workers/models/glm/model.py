@@ -76,7 +76,7 @@ class Glm(Model):
     def rough(self) -> bool:
         return self.features.rough
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         refusal = self.features.refusal(cell)
         return replace(refusal, key="features") if refusal and refusal.key == "model" else refusal
 

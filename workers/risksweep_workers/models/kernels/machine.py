@@ -48,17 +48,17 @@ class KernelMachine(Model):
     linear_in_theta = True
     adapts = True
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Whitened":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Whitened:
         return Whitened(self, population, seeds, sample)
 
     def draw_for(
-        self, cells: Sequence["Cell"], population: Population, seeds: Sequence[int], sample: Sample
+        self, cells: Sequence[Cell], population: Population, seeds: Sequence[int], sample: Sample
     ) -> Family:
         if all(map(self.nests_in_n, cells)):
             return Ridge(self.kernel, self.intercept, population, seeds, sample)
         return self.draw(population, seeds, sample)
 
-    def nests_in_n(self, cell: "Cell") -> bool:
+    def nests_in_n(self, cell: Cell) -> bool:
         return is_ridge(self.kernel, cell)
 
     def width(self, shape: Shape) -> int:
@@ -77,7 +77,7 @@ class KernelMachine(Model):
     def canonical(self, data: Distribution) -> Self:
         return replace(self, kernel=self.kernel.canonical(data.d))
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if not cell.penalty.quadratic:
             reason = "depends on a basis, and a kernel has none of its own; use l2"
             return Refusal("penalty", f"{cell.settings['penalty']} {reason}")

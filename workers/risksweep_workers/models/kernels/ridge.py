@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 LEAST_LAM = 1e-6
 
 
-def is_ridge(kernel: Kernel, cell: "Cell") -> bool:
+def is_ridge(kernel: Kernel, cell: Cell) -> bool:
     firm = all(each.lam >= LEAST_LAM for each in cell.candidates)
     return isinstance(kernel, Radial) and cell.solver.minimises and cell.loss.quadratic and firm
 
@@ -55,7 +55,7 @@ class Ridge(Rule):
     def lift_sample(self, x: Rows) -> Tensor:
         return self.gram
 
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         theta = self.population.zeros(len(self.seeds), len(cells), max(c.size for c in cells))
         weights = self.weights(theta)
         for n, jobs in positions(cell.n for cell in cells).items():

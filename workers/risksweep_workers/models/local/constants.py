@@ -24,7 +24,7 @@ MOST_STEPS = 200
 TOLERANCE = 2.0**-44
 
 
-def infinite_constant(cell: "Cell", where: str) -> Refusal | None:
+def infinite_constant(cell: Cell, where: str) -> Refusal | None:
     """Refuse a loss whose best constant is infinite for labels that all agree."""
     if not cell.loss.vanishes_at_infinity:
         return None

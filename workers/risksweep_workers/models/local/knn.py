@@ -41,7 +41,7 @@ class NearestNeighbours(Model):
 
     rule, adapts = True, True
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Neighbours":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Neighbours:
         return Neighbours(population, seeds, sample, self.m)
 
     def size(self, shape: Shape) -> int:
@@ -56,7 +56,7 @@ class NearestNeighbours(Model):
     def lineage(self) -> Hashable:
         return type(self)
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         return infinite_constant(cell, "where all neighbours agree")
 
     def shortage(self, n: int) -> Refusal | None:
@@ -84,7 +84,7 @@ class Neighbours(Rule):
         super().__init__(population, seeds, sample.y.shape[1])
         self.m, self.y, self.indexes = m, sample.y, [Index(x, m) for x in sample.x]
 
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         self.loss = cells[0].loss
         counts = self.y.new_tensor([cell.size for cell in cells])
         ranks = torch.arange(max(cell.size for cell in cells), device=counts.device)

@@ -28,7 +28,7 @@ class Memoriser(Model):
 
     rule = True
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "Memory":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> Memory:
         return Memory(population, seeds, sample, keys=None, pooled=False)
 
     def size(self, shape: Shape) -> int:
@@ -40,7 +40,7 @@ class Memoriser(Model):
     def n_params(self, shape: Shape) -> None:
         return None
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         return infinite_constant(cell, "at a training input")
 
     def has_closed_form(self, data: Distribution, measure: Measure) -> bool:

@@ -76,7 +76,7 @@ class PiecewiseConstant(Model):
     def canonical(self, data: Distribution) -> Self:
         return replace(self, m=cells_per_axis(self.m, data.d) ** data.d)
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if cell.data.bounds is None:
             return cell.data.unbounded("piecewise_constant needs", "knn")
         if isinstance(self.values, Fitted):
@@ -166,7 +166,7 @@ class FittedValues(Table):
     def keys(self, x: Rows) -> Keys:
         return self.grid.keys(x)
 
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         theta, _ = super().fit(cells)
         return theta, {"empty_share": (self.grid.m - theta[..., 0]) / self.grid.m}
 
@@ -208,7 +208,7 @@ class CornerValues(Rule):
         super().__init__(cells.population, seeds, outputs)
         self.cells, self.grid = cells, cells.grid
 
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         self.loss = cells[0].loss
         return self.population.zeros(len(self.seeds), len(cells), 0), {}
 

@@ -100,7 +100,7 @@ class Table(Rule):
         """The number of slots in use, and their constants, with the default as slot 0."""
         return theta[..., 0].long(), self.weights(theta[..., 1:])
 
-    def fit(self, cells: Sequence["Cell"]) -> tuple[Thetas, dict[str, PerJob]]:
+    def fit(self, cells: Sequence[Cell]) -> tuple[Thetas, dict[str, PerJob]]:
         theta = self.population.zeros(len(self.seeds), len(cells), max(c.size for c in cells))
         values, loss = self.unpack(theta)[1], cells[0].loss
         totals, counts = torch.zeros_like(values[:, 0]), torch.zeros_like(values[:, 0, :1])

@@ -69,7 +69,7 @@ class Climb:
             return adam + lbfgs + choosing
         return adam + lbfgs + choosing + len(BLURS) * self._brief().seconds(1, Blurred(1))
 
-    def _brief(self) -> "Climb":
+    def _brief(self) -> Climb:
         return replace(self, steps=self.steps // 4, evaluations=self.evaluations // 4)
 
     @property

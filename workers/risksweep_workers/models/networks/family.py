@@ -36,7 +36,7 @@ class Networks(Trainable):
     """`lift` scales the inputs, and puts a constant first, whose weights are the inner biases."""
 
     def __init__(
-        self, model: "Network", population: Population, seeds: Sequence[int], outputs: int
+        self, model: Network, population: Population, seeds: Sequence[int], outputs: int
     ) -> None:
         super().__init__(population, seeds, outputs)
         self.model, self.unscaled = model, model.layers(population.d, outputs)
@@ -132,11 +132,11 @@ class Networks(Trainable):
 class FrozenUnits(FeatureModel):
     """The class of a network whose outer layer alone is trained."""
 
-    network: "Network"
+    network: Network
 
     random = True
 
-    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> "LastUnits":
+    def draw(self, population: Population, seeds: Sequence[int], sample: Sample) -> LastUnits:
         return LastUnits(self.network.draw(population, seeds, sample))
 
     def has_moments(self, data: Distribution) -> bool:
@@ -146,7 +146,7 @@ class FrozenUnits(FeatureModel):
         return 2 * self.network.size(shape) * FLOP + 2 * self.network.units * ELEMENT
 
 
-def frozen_units(network: "Network") -> FrozenUnits:
+def frozen_units(network: Network) -> FrozenUnits:
     return FrozenUnits(m=network.m, intercept=network.intercept, network=network)
 
 

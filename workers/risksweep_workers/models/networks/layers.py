@@ -66,7 +66,7 @@ class Layers:
         first = self.intercept * self.outputs
         heights = [self.outputs, *[int(self.bias), self.m] * (self.depth - 1), self.width]
         outer, *between, inner = theta[..., first:].unflatten(-1, (-1, self.m)).split(heights, -2)
-        hidden = list(map(Hidden, between[::2], between[1::2]))
+        hidden = list(map(Hidden, between[::2], between[1::2], strict=True))
         return Weights(theta[..., :first, None], outer, hidden, inner)
 
     def predict(self, lifted: Annotated[Tensor, "seed n width"], theta: Thetas) -> Predictions:

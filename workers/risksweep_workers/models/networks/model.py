@@ -91,7 +91,7 @@ class Network(Model):
     def intercepts(self, shape: Shape) -> int:
         return self.intercept * shape.outputs
 
-    def refusal(self, cell: "Cell") -> Refusal | None:
+    def refusal(self, cell: Cell) -> Refusal | None:
         if not self.n_params(cell.shape):
             reason = "every layer is frozen; raise one factor, or use steps: 0 for no training"
             return Refusal("lr_outer", reason)

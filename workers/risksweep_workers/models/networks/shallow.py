@@ -20,7 +20,7 @@ class Shallow(NamedTuple):
     offset: Annotated[Tensor, "k"]
     constant: Annotated[Tensor, "output"] | None = None
 
-    def times(self, factor: float) -> "Shallow":
+    def times(self, factor: float) -> Shallow:
         constant = None if self.constant is None else factor * self.constant
         return self._replace(outer=factor * self.outer, constant=constant)
 
