@@ -81,7 +81,8 @@ def cholesky(
     if _in_numpy(matrices) and k >= LOOPED_CHOLESKY:
         # A symmetric matrix is its own transpose, which has the column order LAPACK wants.
         factors = matrices.mT
-        codes = [lapack.dpotrf(a, lower=1, clean=0, overwrite_a=1)[1] for a in factors.numpy()]
+        factor = lapack.get_lapack_funcs("potrf", dtype=factors.numpy().dtype)
+        codes = [factor(a, lower=1, clean=0, overwrite_a=1)[1] for a in factors.numpy()]
         info = torch.tensor(codes, device=matrices.device)
     else:
         factors, info = torch.linalg.cholesky_ex(matrices.mT)
@@ -94,8 +95,9 @@ def substitute(
     """L⁻¹r for each row r, or L⁻ᵀr if `back`, where L is a regular factor from `cholesky`."""
     if _in_numpy(factors) and factors.shape[-1] >= LOOPED_BLAS:
         solved = rows.numpy().copy()
+        solve = lapack.get_lapack_funcs("trtrs", dtype=solved.dtype)
         for factor, right in zip(factors.numpy(), solved, strict=True):
-            lapack.dtrtrs(factor, right.T, lower=1, trans=back, overwrite_b=1)
+            solve(factor, right.T, lower=1, trans=back, overwrite_b=1)
         return torch.from_numpy(solved)
     triangles = factors.mT if back else factors
     columns: Tensor = torch.linalg.solve_triangular(triangles, rows.mT, upper=back)

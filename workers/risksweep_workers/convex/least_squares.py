@@ -59,7 +59,7 @@ def least_squares(
                 block = b[:, :terms, : together[0].size]
                 shift = a.new_tensor([problems[i].shift for i in some for _ in range(outputs)])
                 labels = y if outputs == 1 else y.repeat(1, len(some), 1)
-                inverse = _inverse(gram, terms, problems, together, outputs)
+                inverse = inverse_of(gram, terms, problems, together, outputs)
                 fit, settled = _refined(block, gram, labels, wide, inverse, shift)
                 del inverse  # before the next is made
                 solved[:, some] = settled.view(len(a), -1, outputs).all(-1)
@@ -79,20 +79,6 @@ def least_squares(
 
     rank[:, [i for i, problem in enumerate(problems) if problem.shift > 0]] = torch.nan
     return theta, rank
-
-
-def solve_shifted(
-    gram: Grams, right: Annotated[Tensor, "seed system k"], shifts: Sequence[float]
-) -> Annotated[Tensor, "seed shift system k"]:
-    """(G[:k, :k] + shift)⁻¹r, for shifts that stand well clear of G's rounding errors."""
-    seeds, systems, k = right.shape
-    problems = [Problem(k, k, shift) for shift in shifts]
-    found, (stage,) = right.new_empty(seeds, len(shifts), systems, k), stages(problems, False)
-    for group in stage.groups:
-        inverse = _inverse(gram, 1, problems, [group], systems)
-        solved = inverse.solve(right.repeat(1, len(group.members), 1))
-        found[:, group.members] = torch.unflatten(solved, 1, (-1, systems))
-    return found
 
 
 def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
@@ -115,7 +101,7 @@ def least_squares_cost(problems: Sequence[Problem], outputs: int) -> Cost:
     return Cost(calls * CALL, seconds, 8 * outputs * len(problems) * columns, scratch)
 
 
-def _inverse(
+def inverse_of(
     gram: Grams, terms: int, problems: Sequence[Problem], groups: list[Group], outputs: int
 ) -> Inverse:
     parts: list[Inverse] = []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import torch
 from torch import Tensor
 
-from risksweep_workers.convex.least_squares import solve_shifted
+from risksweep_workers.convex.shifted import solve_shifted
 from risksweep_workers.cost import blocks
 from risksweep_workers.distributions.base import Population, Rows, Sample
 from risksweep_workers.grouping import positions

@@ -85,7 +85,7 @@ class Index:
             return distances.square_(), rows
         lengths, factor = unit.square().sum(1, keepdim=True), self._factor(unit.dtype)
         queries = pad(torch.cat([unit, lengths], 1), (0, 1), value=1)
-        step = max(blocks(len(queries), self.n)[0].stop, min(FEWEST_QUERIES, 2 * self.d))
+        step = max(blocks(len(queries), self.n)[0].stop, FEWEST_QUERIES)
         product, parts = queries.new_empty(step, len(factor)), []
         for part in queries.split(step):
             parts.append(self._least(matmul(part, factor.T, out=product[: len(part)]), reach))
@@ -99,7 +99,7 @@ class Index:
             rows[: self.n, -2] = 1
             rows[: self.n, -1] = torch.linalg.vector_norm(self.unit, dim=1).square_()
             rows[self.n :, -1] = torch.finfo(dtype).max  # these only make the groups equal
-            self.factors[dtype] = rows
+            self.factors[dtype] = rows.T.contiguous().T
         return self.factors[dtype]
 
     def _least(self, values: Annotated[Tensor, "row n"], reach: int) -> tuple[Ranked, Ranked]:
