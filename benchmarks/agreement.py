@@ -12,9 +12,9 @@ from benchmarks.workload import Risks, Workload
 # kurtosis 3, and those of ReLU models have somewhat heavier tails.
 KURTOSIS = 4
 STANDARD_ERRORS = 5  # one run compares hundreds of cells
-# A peer that stops at a tolerance, and measures its risks as we do, must come this close. Its
-# tolerance is the loosest power of ten that does.
-EQUAL_ACCURACY = 1e-3
+# A peer that stops at a tolerance, and measures its risks as we do, must come this close: roughly,
+# or to the digits that `exact` gives. Its tolerance is the loosest power of ten that does.
+ROUGHLY, CONVERGED = 1e-3, 1e-8
 
 
 def check(
@@ -27,8 +27,8 @@ def check(
     if wrong := np.count_nonzero(~(gaps <= tolerance)):  # NaN is wrong too
         worst = gaps.argmax()
         raise BenchmarkError(
-            f"{peer} disagrees with risksweep by over {tolerance:.1%} in {wrong} of {len(gaps)} "
-            f"cells. At {workload.cells[worst]} its median risk is {found[worst]:.4g}, "
-            f"and ours is {expected[worst]:.4g}"
+            f"{peer} disagrees with risksweep by over {tolerance:.1e} in {wrong} of {len(gaps)} "
+            f"cells. At {workload.cells[worst]} its median risk is {found[worst]:.10g}, "
+            f"and ours is {expected[worst]:.10g}"
         )
     return float(gaps.max())

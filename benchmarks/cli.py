@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=GROUPS, default=list(CONTESTS))
     parser.add_argument("--peers", nargs="+", choices=names, default=names)
     parser.add_argument("--quick", action="store_true", help="a smoke test, on shrunken workloads")
+    parser.add_argument("--python", action="store_true", help="time risksweep.run, not the command")
     options = parser.parse_args()
     chosen = {
         name: peers
@@ -38,7 +39,7 @@ def main() -> None:
     rows: list[table.Row] = []
     try:
         for name, peers in chosen.items():
-            rows.extend(_contest(name, peers, options.quick, cores))
+            rows.extend(_contest(name, peers, options.quick, options.python, cores))
     except BenchmarkError as error:
         sys.exit(f"error: {error}")
     finally:
@@ -46,19 +47,21 @@ def main() -> None:
             print(table.markdown(row.columns() for row in rows))
 
 
-def _contest(name: str, peers: list[Peer], quick: bool, cores: int) -> Iterator[table.Row]:
+def _contest(
+    name: str, peers: list[Peer], quick: bool, python: bool, cores: int
+) -> Iterator[table.Row]:
     contest = CONTESTS[name]
     spec = read_spec(contest.spec, {**contest.overrides, **(contest.quick if quick else {})})
     workload = Workload.of(spec)
     _announce(name, "risksweep", workload)
-    run = ours.measure(spec)
+    run = ours.measure(spec, python)
     for peer in peers:
         share = peer.share(workload, cores)
         _announce(name, peer.name, share)
         theirs = peer.measure(peer.module, share, cores)
         cells = [workload.cells.index(cell) for cell in share.cells]
         same_jobs = run.measurement.risks[: share.seeds, cells]
-        gap = agreement.check(peer.name, share, same_jobs, theirs.risks, contest.tolerance)
+        gap = agreement.check(peer.name, share, same_jobs, theirs.risks, peer.tolerance)
         yield table.Row(name, peer, run, theirs, gap)
 
 

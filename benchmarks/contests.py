@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.agreement import EQUAL_ACCURACY
+from benchmarks.agreement import CONVERGED, ROUGHLY
 from benchmarks.peers import pool, tune
 from benchmarks.workload import Measurement, Overrides, Workload
 
@@ -22,6 +22,7 @@ class Peer:
     first_step: float | None = None
     # Values to keep, of settings that a job's cost hardly depends on.
     only: Mapping[str, Container[float]] = field(default_factory=dict)
+    tolerance: float | None = None  # None where its risks have sampling errors of their own
 
     def share(self, workload: Workload, cores: int) -> Workload:
         """The jobs that this peer runs, with as many seeds for each core."""
@@ -31,7 +32,7 @@ class Peer:
             if all(getattr(cell, key) in values for key, values in self.only.items())
         ]
         seeds = min(workload.seeds, self.seeds + -self.seeds % cores)
-        return replace(workload, cells=cells, seeds=seeds)
+        return replace(workload, cells=cells, seeds=seeds, converge=self.tolerance == CONVERGED)
 
 
 class Contest(NamedTuple):
@@ -39,13 +40,28 @@ class Contest(NamedTuple):
     overrides: Overrides
     quick: Overrides  # further overrides, for a smoke test
     peers: list[Peer]
-    tolerance: float | None = None  # None where the peers' risks have sampling errors of their own
 
 
-def _against(spec: str, quick: Overrides, name: str, module: str, seeds: int) -> Contest:
-    """One family beside the library that is known for it."""
-    peer = Peer(name, module, BY_SEED, seeds, target=2)
-    return Contest(spec, {}, {"grid.seeds": 3, **quick}, [peer], EQUAL_ACCURACY)
+def _against(
+    spec: str, quick: Overrides, name: str, module: str, seeds: int, converging: int = 0
+) -> Contest:
+    """One family beside the library that is known for it, and again at our accuracy."""
+    peers = [Peer(name, module, BY_SEED, seeds, target=2, tolerance=ROUGHLY)]
+    if converging:
+        peers += [
+            replace(peers[0], name=f"{name}-converged", seeds=converging, tolerance=CONVERGED)
+        ]
+    return Contest(spec, {}, {"grid.seeds": 3, **quick}, peers)
+
+
+def _small(name: str, seeds: int, **grid: int | list[int]) -> Contest:
+    """A family on small problems, with enough seeds to take its first peer about a minute."""
+    contest, sizes = BREADTH[name], {f"grid.{key}": value for key, value in grid.items()}
+    peer = replace(contest.peers[0], seeds=seeds // 6)
+    if peer.only:  # an ensemble, which gains from every seed
+        peer = replace(peer, seeds=seeds, only={"n": [64]})
+    quick = {key: value for key, value in contest.quick.items() if key not in sizes}
+    return Contest(contest.spec, sizes | {"grid.seeds": seeds}, quick, [peer])
 
 
 def _against_torch(spec: str, looped: int, stacked: int) -> Contest:
@@ -57,21 +73,39 @@ def _against_torch(spec: str, looped: int, stacked: int) -> Contest:
     return Contest(spec, {}, quick, peers)
 
 
-SMALL = {"grid.n": [60, 240], "grid.d": 80}
+NARROW = {"grid.n": [60, 240], "grid.d": 80}
 SHORT = {"grid.n": [50, 200]}
 
 BREADTH = {
     "curve": _against("curve", SHORT, "learning_curve", "sklearn_curve", seeds=120),
-    "logistic": _against("logistic", SMALL, "LogisticRegression", "sklearn_logistic", seeds=132),
-    "softmax": _against("softmax", SMALL, "LogisticRegression", "sklearn_logistic", seeds=66),
-    "hinge": _against("hinge", SMALL, "LinearSVC", "sklearn_svm", seeds=14),
-    "lasso": _against("lasso", SMALL, "lasso_path", "sklearn_lasso", seeds=132),
-    "ridge": _against("ridge", SMALL, "himalaya", "himalaya_ridge", seeds=160),
+    "logistic": _against("logistic", NARROW, "LogisticRegression", "sklearn_logistic", 132, 56),
+    "softmax": _against("softmax", NARROW, "LogisticRegression", "sklearn_logistic", 66, 30),
+    "hinge": _against("hinge", NARROW, "LinearSVC", "sklearn_svm", seeds=14),
+    "lasso": _against("lasso", NARROW, "lasso_path", "sklearn_lasso", 132, 50),
+    "ridge": _against("ridge", NARROW, "himalaya", "himalaya_ridge", seeds=160),
     "kernel": _against("kernel", SHORT, "KernelRidge", "sklearn_kernel", seeds=40),
     "bins": _against("bins", SHORT, "bincount", "numpy_bincount", seeds=2400),
     "knn": _against("knn", SHORT, "NearestNeighbors", "sklearn_neighbours", seeds=30),
     "deep": _against_torch("deep", looped=4, stacked=16),
     "module": _against_torch("module", looped=4, stacked=16),
+}
+
+FEW = [30, 60, 120, 240]
+SMALL = {
+    f"{contest.spec}-small": contest
+    for contest in [
+        _small("curve", 1000, n=[20, 40, 80]),
+        _small("logistic", 1000, n=FEW, d=12),
+        _small("softmax", 1000, n=[160, 240, 320], d=12),
+        _small("hinge", 1000, n=FEW, d=12),
+        _small("lasso", 1000, n=FEW, d=40),
+        _small("ridge", 1000, n=FEW, d=40),
+        _small("kernel", 1000, n=FEW, d=3),
+        _small("bins", 1000, n=FEW, m=[4, 25, 100]),
+        _small("knn", 1000, n=FEW, m=[1, 3, 9], d=3),
+        _small("deep", 1000, n=[64, 512], m=[6, 12], d=5),
+        _small("module", 1000, n=[64, 512], m=[6, 12], d=5),
+    ]
 }
 
 CONTESTS = {
@@ -120,7 +154,8 @@ CONTESTS = {
         peers=[Peer("numpy-lstsq", "numpy_lstsq", BY_SEED, seeds=3800, target=3)],
     ),
     **BREADTH,
+    **SMALL,
 }
 
 # What `--workloads` takes.
-GROUPS = {name: [name] for name in CONTESTS} | {"breadth": list(BREADTH)}
+GROUPS = {name: [name] for name in CONTESTS} | {"breadth": list(BREADTH), "small": list(SMALL)}

@@ -1,4 +1,4 @@
-"""Timing `risksweep run` as a whole process, from an empty folder to its report."""
+"""Timing `risksweep run` or `risksweep.run` as a whole process, up to its report."""
 
 import re
 import subprocess
@@ -18,6 +18,7 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.workload import Cell, Measurement, Risks, Workload
 
 RISKSWEEP = str(Path(sys.executable).with_name("risksweep"))
+PROGRAM = "import risksweep; risksweep.run('spec.yaml', out={!r}, device='cpu', tracking_uri={!r})"
 
 
 class Ours(NamedTuple):
@@ -25,14 +26,16 @@ class Ours(NamedTuple):
     driver_bytes: int  # its peak resident memory
 
 
-def measure(spec: Mapping[str, Any]) -> Ours:
+def measure(spec: Mapping[str, Any], python: bool = False) -> Ours:
     with TemporaryDirectory() as name:
         folder = Path(name)
         out, database, log = folder / "out", folder / "mlflow.db", folder / "log"
         YAML().dump(spec, folder / "spec.yaml")
         command = [RISKSWEEP, "run", "spec.yaml", "--out", str(out)]
         # The peers have the CPU alone, so a GPU is no part of the comparison.
-        command += ["--device", "cpu", "--tracking-uri", f"sqlite:///{database}"]
+        command += ["--device", "cpu", "--tracking-uri", uri := f"sqlite:///{database}"]
+        if python:
+            command = [sys.executable, "-c", PROGRAM.format(str(out), uri)]
 
         with log.open("w") as file:
             start = time.perf_counter()
@@ -43,7 +46,11 @@ def measure(spec: Mapping[str, Any]) -> Ours:
         # A tracking outage is only a warning to risksweep, but here it would be work left undone.
         output = log.read_text()
         written = database.exists() and (out / "report.html").exists()
-        if driver.returncode or not written or re.search("^warning:", output, re.MULTILINE):
+        if (
+            driver.returncode
+            or not written
+            or re.search("^warning:|RuntimeWarning", output, re.MULTILINE)
+        ):
             raise BenchmarkError(f"risksweep run did not do all of its work:\n{output}")
         risks = risks_of(pd.read_parquet(out / "results.parquet"), Workload.of(spec))
     return Ours(Measurement(risks, risks.size, seconds), peak)

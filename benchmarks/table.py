@@ -35,7 +35,7 @@ class Row(NamedTuple):
             "Driver, MiB": f"{self.ours.driver_bytes / 2**20:,.0f}",
             "Peer, jobs/s": _number(self.theirs.rate),
             "Peer timed on": f"{self.theirs.jobs:,} jobs, {self.theirs.seconds:.1f} s",
-            "Risk gap": f"{self.gap:.2%}",
+            "Risk gap": f"{self.gap:.0e}",
             "Ratio": f"{_number(ours.rate / self.theirs.rate)}×",
             "First step": f"{peer.first_step:g}×" if peer.first_step else "",
             "Target": f"{peer.target:g}×" if peer.target else "",

@@ -59,6 +59,7 @@ class Workload:
     depth: int = 1
     steps: int = 0
     batch: int = 0
+    converge: bool = False  # not a setting: true if an iterative peer must go as far as we do
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> Workload:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
-from scipy.stats.qmc import MultivariateNormalQMC
 
 from benchmarks.peers.draws import Purpose, Sample, direction, stream
 from benchmarks.workload import Array, Workload
@@ -64,8 +63,12 @@ def _means(workload: Workload) -> Annotated[Array, "class d"]:
 
 @cache
 def _bayes_risk(k: int, separation: float) -> float:
-    """In the first cloud, logit j is c·gⱼ + c²·1{j = 1} up to a common shift, for normal gⱼ."""
-    c = separation * (k / (k - 1)) ** 0.5
-    logits = c * MultivariateNormalQMC(np.eye(k)[0] * c, rng=0).random(2**18)
-    logs = log_softmax(logits, 1)
-    return float(-np.vdot(np.exp(logs), logs) / len(logs))
+    """In the first cloud, logit j is c·gⱼ + c²·1{j = 1} up to a common shift, for normal gⱼ.
+
+    The risk is E log S − c², where S = Σ exp(logit j). And log S = ∫(e⁻ᵗ − e⁻ᵗˢ) d log t, whose
+    mean factors over the classes.
+    """
+    c, step = separation * (k / (k - 1)) ** 0.5, 0.1
+    t = np.exp(np.arange(-80, 40, step))
+    other, own = (np.exp(-np.outer(t, np.exp(c * Z + shift))) @ WEIGHTS for shift in (0, c * c))
+    return float((np.exp(-t) - own * other ** (k - 1)).sum() * step - c * c)

@@ -9,12 +9,13 @@ from benchmarks.peers import draws
 from benchmarks.peers.paths import Axes, each_seed
 from benchmarks.workload import Array, Workload
 
-TOLERANCE = 1e-6
+TOLERANCE, CONVERGED = 1e-6, 1e-11
 
 
 def one(workload: Workload, axes: Axes, seed: int) -> Array:
     x, y = draws.training_set(workload, seed, axes.n[-1])
-    path = partial(lasso_path, alphas=axes.lam[::-1], tol=TOLERANCE, max_iter=10**5)
+    tolerance = CONVERGED if workload.converge else TOLERANCE
+    path = partial(lasso_path, alphas=axes.lam[::-1], tol=tolerance, max_iter=10**5)
     gram, summed, theta = np.zeros((workload.d, workload.d)), 0, []
     for n in axes.n:
         if n > workload.d:

@@ -10,6 +10,7 @@ from benchmarks.peers.paths import Axes, each_seed
 from benchmarks.workload import Array, Workload
 
 TOLERANCES = {2: 1e-6, 10: 1e-5}  # by the number of classes
+CONVERGED = {2: 1e-10, 10: 1e-10}  # which lbfgs, the faster at those, cannot reach
 
 
 def one(workload: Workload, axes: Axes, seed: int) -> Array:
@@ -17,7 +18,11 @@ def one(workload: Workload, axes: Axes, seed: int) -> Array:
     theta = np.zeros((len(axes.n), len(axes.lam), workload.classes, workload.d))
     for path, n in zip(theta, axes.n, strict=True):
         model = LogisticRegression(
-            tol=TOLERANCES[workload.classes], max_iter=10_000, fit_intercept=False, warm_start=True
+            solver="newton-cg" if workload.converge else "lbfgs",
+            tol=(CONVERGED if workload.converge else TOLERANCES)[workload.classes],
+            max_iter=10_000,
+            fit_intercept=False,
+            warm_start=True,
         )
         for weights, lam in zip(path[::-1], axes.lam[::-1], strict=True):
             model.alpha = n * lam

@@ -1,5 +1,6 @@
 """The peers do the jobs that risksweep does, and the check that says so can fail."""
 
+from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import agreement
-from benchmarks.contests import BREADTH, CONTESTS
+from benchmarks.contests import BREADTH, CONTESTS, SMALL
 from benchmarks.errors import BenchmarkError
 from benchmarks.ours import risks_of
 from benchmarks.peers import load
@@ -15,8 +16,9 @@ from benchmarks.workload import Workload, read_spec
 from support import sweep
 
 # A module's first contest is its published workload.
-PEERS = {peer.module: name for name, c in reversed(CONTESTS.items()) for peer in c.peers}
-PAIRS = {*PEERS.items(), *((p.module, name) for name, c in BREADTH.items() for p in c.peers)}
+PEERS = {p.module: (name, p) for name, c in reversed(CONTESTS.items()) for p in reversed(c.peers)}
+FAMILIES = [(name, peer) for name, contest in BREADTH.items() for peer in contest.peers]
+PAIRS = {f"{peer.name}-{name}": (name, peer) for name, peer in [*PEERS.values(), *FAMILIES]}
 
 
 @cache
@@ -27,17 +29,19 @@ def shrunken(name):
         return workload, risks_of(sweep(spec).results, workload)
 
 
-def compare(module, name, mistake=lambda cell: cell):
+def compare(name, peer, mistake=lambda cell: cell):
     workload, ours = shrunken(name)
-    theirs = load(module)(workload, [*map(mistake, workload.cells)], range(workload.seeds))
-    agreement.check(module, workload, ours, theirs, CONTESTS[name].tolerance)
+    workload = replace(workload, converge=peer.tolerance == agreement.CONVERGED)
+    theirs = load(peer.module)(workload, [*map(mistake, workload.cells)], range(workload.seeds))
+    agreement.check(peer.name, workload, ours, theirs, peer.tolerance)
 
 
-@pytest.mark.parametrize(("module", "name"), sorted(PAIRS))
-def test_a_peer_agrees(module, name):
-    if module == "himalaya_ridge":
+@pytest.mark.parametrize("pair", sorted(PAIRS))
+def test_a_peer_agrees(pair):
+    name, peer = PAIRS[pair]
+    if peer.module == "himalaya_ridge":
         pytest.importorskip("himalaya", reason="it is in the bench extra")
-    compare(module, name)
+    compare(name, peer)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +56,7 @@ def test_a_peer_agrees(module, name):
 )
 def test_a_mistaken_peer_is_caught(module, mistake):
     with pytest.raises(BenchmarkError, match="disagrees"):
-        compare(module, PEERS[module], mistake)
+        compare(*PEERS[module], mistake)
 
 
 def test_a_missing_risk_is_caught():
@@ -64,6 +68,6 @@ def test_a_missing_risk_is_caught():
 
 
 def test_the_workloads_have_their_published_sizes():
-    published = (contest for name, contest in CONTESTS.items() if name not in BREADTH)
+    published = (contest for name, contest in CONTESTS.items() if name not in BREADTH | SMALL)
     workloads = [Workload.of(read_spec(c.spec, c.overrides)) for c in published]
     assert [w.seeds * len(w.cells) for w in workloads] == [41_472, 1_152, 10**4, 10**6]
