@@ -17,12 +17,13 @@ from benchmarks.table import markdown
 from risksweep.api import request
 from risksweep_orchestrator import pipeline
 from risksweep_orchestrator.execute.calls import compute, keep_freed_memory, slot
+from risksweep_orchestrator.plan.batches import Schedule
 from risksweep_workers.batch import Batch
 from risksweep_workers.columns import Status
 
 Settings = dict[str, Any]
 
-USUAL = {"n": 300, "m": 30, "d": 10, "seeds": 8, "steps": 300}
+USUAL = {"n": 500, "m": 50, "d": 20, "seeds": 10, "steps": 500}
 GAUSSIAN = {"target": "single_index", "noise": 0.3}
 CUBE = GAUSSIAN | {"inputs": "uniform"}
 TWO, FIVE = {"kind": "mixture"}, {"kind": "mixture", "classes": 5}
@@ -86,15 +87,26 @@ def measure(spec: Settings) -> Use:
 
 def _measure(spec: Settings) -> Use:
     keep_freed_memory()
-    schedule = pipeline.plan(request(spec, None, "inline", "cpu", ())).schedule
-    held, start = _peak_mebibytes(), time.process_time()
+    first = _schedule(spec | {"grid": spec["grid"] | {"seeds": 1, "n": USUAL["n"]}})
+    schedule = _schedule(spec)
+    held = _peak_mebibytes()
+    _run(first)  # loads what is loaded on first use
+    start = time.process_time()
+    _run(schedule)
+    return Use(time.process_time() - start, _peak_mebibytes() - held)
+
+
+def _schedule(spec: Settings) -> Schedule:
+    return pipeline.plan(request(spec, None, "inline", "cpu", ())).schedule
+
+
+def _run(schedule: Schedule) -> None:
     with slot():
         for cut in schedule.cuts:
             batch = Batch(schedule.cells(cut.block.rows), [], decompose=False)
             rows = compute("cpu", (batch, {}), cut.block.seeds.tolist(), cut.stack)
             if (rows["status"] != Status.ok).any():
-                raise BenchmarkError(f"jobs of {spec} ended with {set(rows['message']) - {None}}")
-    return Use(time.process_time() - start, _peak_mebibytes() - held)
+                raise BenchmarkError(f"jobs ended with {set(rows['message']) - {None}}")
 
 
 def _peak_mebibytes() -> float:
@@ -115,7 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     names = parser.parse_args().cases
-    pipeline.plan(request(spec_of(CASES["linear"]), None, "inline", "cpu", ()))  # the imports
+    _schedule(spec_of(CASES["linear"]))  # so that each process is spared the imports
     try:
         print(markdown(_row(name, CASES[name]) for name in names))
     except BenchmarkError as error:

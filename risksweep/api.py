@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from risksweep.studies import locate
 from risksweep.sweep import Sweep
+from risksweep_orchestrator.garbage import seldom_collected
 from risksweep_orchestrator.options import Device, Executor, Overrides
 
 if TYPE_CHECKING:
@@ -38,14 +39,15 @@ def run(
     progress. A bad spec raises `InputError` before any work starts. Failed jobs and a tracking
     outage give warnings.
     """
-    from risksweep.terminal.watcher import Watcher
-    from risksweep_orchestrator import pipeline
-    from risksweep_orchestrator.tracking.location import resolve
+    with seldom_collected():
+        from risksweep.terminal.watcher import Watcher
+        from risksweep_orchestrator import pipeline
+        from risksweep_orchestrator.tracking.location import resolve
 
-    uri = None if no_tracking else resolve(tracking_uri)
-    with Watcher(quiet=quiet) as watcher:
-        wanted = request(spec, out, executor, device, set, address, batch_timeout)
-        tables = pipeline.run(wanted, uri, watcher)
+        uri = None if no_tracking else resolve(tracking_uri)
+        with Watcher(quiet=quiet) as watcher:
+            wanted = request(spec, out, executor, device, set, address, batch_timeout)
+            tables = pipeline.run(wanted, uri, watcher)
     failures = [f"{jobs:,} jobs failed with {cause}" for cause, jobs in tables.failures().items()]
     for message in [*failures[:10], *watcher.warnings]:
         warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -24,6 +24,7 @@ from risksweep.arguments import (
 )
 from risksweep.terminal.diagnose import diagnose
 from risksweep_orchestrator.errors import InputError, TrackingError, suggestion
+from risksweep_orchestrator.garbage import seldom_collected
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -186,13 +187,11 @@ for command in (diagnose, remote.submit, remote.follow, remote.stop, remote.coll
 def main() -> None:
     # Typer turns KeyboardInterrupt into exit status 130, once finished rows have been stored.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # torch and matplotlib make many lasting objects. Scanning them as they load, and again at
-    # exit, would cost a second.
-    gc.set_threshold(100_000)
     try:
-        app()
+        with seldom_collected():
+            app()
     except (InputError, TrackingError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()
+        gc.freeze()  # or all that torch made would be scanned once more at exit

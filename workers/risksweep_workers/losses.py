@@ -169,16 +169,22 @@ class ZeroOne(Score):
     most_classes, scale_free, opaque = torch.inf, True, False
 
     def value(self, score: Scores, y: Scores) -> PerRow:
-        agreement = over_outputs(decode(score) * y)
-        return (1 - agreement) / 2 if _binary(score) else 1 - agreement
+        if _binary(score):
+            return (1 - over_outputs(decode(score) * y)) / 2
+        score, y = torch.broadcast_tensors(score, y)
+        return 1 - y.gather(-2, _highest(score))[..., 0, :]
 
 
 def decode(score: Scores) -> Scores:
     """The predicted label: the sign, with +1 at zero, or the first class of highest score."""
     if _binary(score):
         return (score >= 0).to(score.dtype).mul_(2).sub_(1)
+    return torch.zeros_like(score).scatter_(-2, _highest(score), 1)
+
+
+def _highest(score: Scores) -> Annotated[Tensor, "... 1 n"]:
     # `max` finds the places several times faster than `argmax` does, along an inner axis.
-    return torch.zeros_like(score).scatter_(-2, score.max(-2, keepdim=True).indices, 1)
+    return score.max(-2, keepdim=True).indices
 
 
 def over_outputs(values: Scores) -> PerRow:

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import ray
-import torch
 from cachetools import LRUCache
 from ray import cloudpickle
 
-from risksweep_orchestrator.execute.calls import Call, Worker, keep_freed_memory
+from risksweep_orchestrator.garbage import seldom_collected
+
+with seldom_collected():  # this is where a worker loads torch
+    import torch
+
+    from risksweep_orchestrator.execute.calls import Call, Worker, keep_freed_memory
 
 LARGE = 64 * 2**10  # bytes; Ray would store a call's arguments anew each time, from 100 KiB
 PARCELS_KEPT = 256

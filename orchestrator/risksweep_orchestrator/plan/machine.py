@@ -11,7 +11,7 @@ from risksweep_orchestrator.errors import InputError, shown, suggestion
 from risksweep_orchestrator.options import Device, Executor
 
 # What a local Ray costs to start and stop, with torch imported in each worker.
-RAY_SECONDS = 4.0
+RAY_SECONDS = 6.0
 FORK_SECONDS, LONGEST_FORKED = 0.25, 20 * RAY_SECONDS
 CAN_FORK = sys.platform == "linux"  # elsewhere the system's libraries do not survive a fork
 CUDA_SECONDS = 2.0  # to create a context and load kernels

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from risksweep_workers.grouping import positions
 
 # What a factorisation that serves every shift costs, in Cholesky factorisations.
-EIGH_PER_CHOLESKY, TRIDIAGONAL_PER_CHOLESKY = 22, 8
+EIGH_PER_CHOLESKY, TRIDIAGONAL_PER_CHOLESKY = 10, 8
 TRIDIAGONAL_FROM = 96  # below this size, one call on the whole stack beats a loop over seeds
 AT_ONCE = 6  # factorisations held while their systems are refined together
 

@@ -1,8 +1,6 @@
 """What a sweep found, as sentences and as records, each with its uncertainty."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from risksweep_orchestrator.analysis.findings.best import best_sizes
 from risksweep_orchestrator.analysis.findings.bundle import bundles_of
@@ -16,13 +14,14 @@ from risksweep_orchestrator.analysis.findings.shapes import shapes
 from risksweep_orchestrator.analysis.findings.terms import dominant_terms
 from risksweep_orchestrator.analysis.findings.verdict import verdicts
 from risksweep_orchestrator.analysis.tables import Tables
+from risksweep_orchestrator.garbage import seldom_collected
 
 __all__ = ["Finding", "find", "headlines"]
 
 
 def find(tables: Tables) -> list[Finding]:
     """Every finding of the jobs stored so far, most telling first."""
-    with _without_collection():
+    with seldom_collected():
         panels = panels_of(tables)
         found = [*verdicts(panels, tables.manifest), *comparisons(panels, tables.manifest)]
         for panel in panels:
@@ -45,15 +44,3 @@ def _of_algorithm(panel: Panel, target: float | None) -> Iterator[Finding]:
                 yield from best_sizes(bundle)
             elif target is not None:
                 yield from sample_complexities(bundle, target)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Findings hold no cycles, and searching 100,000 of them for some takes a third of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
