@@ -1,5 +1,6 @@
 """The commands, as a user meets them."""
 
+import gc
 import os
 import pty
 import subprocess
@@ -134,3 +135,14 @@ def test_diagnose_says_how_to_give_a_tables_keys():
         output("diagnose", "t.csv")
     with pytest.raises(InputError, match="24 training rows are too few"):
         output("diagnose", "t.csv", "--target", "y", "--set", "data.decimal=,")
+
+
+def test_a_run_leaves_the_programs_collector_as_it_was():
+    before = gc.get_threshold()
+    gc.set_threshold(1234)
+    try:
+        with pytest.raises(InputError):
+            sweep(spec(grid={}))
+        assert gc.get_threshold()[0] == 1234
+    finally:
+        gc.set_threshold(*before)

@@ -1,10 +1,12 @@
 """The shortcuts for large convex problems give what the plain methods do."""
 
+import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 
-from core.jobs import assert_near, grid, solve
-from risksweep_workers.convex import directions, lasso, paths, screening
+from core.jobs import assert_near, grid, on_rows, solve
+from risksweep_workers.convex import directions, lasso, paths, screening, shifted
 from risksweep_workers.convex.panels import Panels, joined
 
 SIGNS = {"kind": "mixture", "flip": 0.05}
@@ -59,6 +61,49 @@ def test_a_hessian_in_float32_costs_no_digits(monkeypatch, classes):
     lams = [1e-4, 1e-3, 0.1]
     cells = grid(**SIGNS, loss="cross_entropy", classes=classes, n=350, d=50, lam=lams)
     assert_as_plain(monkeypatch, cells, (directions, "WORTHWHILE", torch.inf), 1e-9)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
+@pytest.mark.parametrize("least", [3e-3, 1e-8], ids=["unwhitened", "whitened"])
+def test_a_path_steered_by_old_hessians_is_scikit_learns(monkeypatch, least, scale, intercept):
+    """The columns are correlated, uneven and off centre, and one is repeated."""
+    random, n, d = np.random.default_rng(0), 500, 130
+    x = (random.standard_normal((n, d)) + random.standard_normal((n, 1))) * 0.97 ** np.arange(d) + 1
+    x[:, -1] = x[:, 0]
+    y = np.sign(x[:, 1] - x[:, 2] + 3 * random.standard_normal(n))
+    lams, whitenings, whitened = [1, 0.1, 0.03, least], [], paths.whitened
+    monkeypatch.setattr(paths, "whitened", lambda *given: whitenings.append(1) or whitened(*given))
+    settings = {"loss": "logistic", "labels": "sign", "intercept": intercept}
+    cells = on_rows(monkeypatch, scale * x, y, lam=[lam * scale**2 for lam in lams], **settings)
+    theta, columns = solve(cells)
+    assert columns["converged"].all()
+    assert bool(whitenings) == (least < 1e-4)
+    theta[..., intercept:] *= scale
+    for found, lam in zip(theta[0], lams, strict=True):
+        options = {"solver": "newton-cholesky", "tol": 1e-13, "fit_intercept": intercept}
+        peer = LogisticRegression(alpha=n * lam, **options).fit(x, y)
+        assert_near(found, np.r_[peer.intercept_, peer.coef_[0]][1 - intercept :], 1e-7)
+
+
+@pytest.mark.parametrize("task", [{"loss": "logistic", **SIGNS}, {"penalty": "l1", "noise": 0.3}])
+def test_seeds_taken_in_turn_give_what_one_stack_does(monkeypatch, task):
+    cells = grid(**task, n=200, d=130, lam=[0.01, 0.1])
+    assert_as_plain(monkeypatch, cells, (paths, "CACHED", 1), 1e-8)
+
+
+@pytest.mark.parametrize("scale", [1, 0, 1e-80, 1e80])
+@pytest.mark.parametrize("refinements", [6, 0], ids=["settled", "given up"])
+def test_factors_in_float32_cost_a_kernel_no_digits(monkeypatch, refinements, scale):
+    monkeypatch.setattr(shifted, "ROUGH_FROM", 0)
+    monkeypatch.setattr(shifted, "REFINEMENTS", refinements)
+    random, n = np.random.default_rng(0), 200
+    x, right = random.standard_normal((2, n + 5, 1)), scale * random.standard_normal((2, 3, n))
+    gram, shifts = np.exp(-((x - x.mT) ** 2)), [n * lam for lam in (1e-6, 2e-5, 1e-2, 1e60)]
+    found = shifted.solve_shifted(torch.tensor(gram), torch.tensor(right), shifts).numpy()
+    for place, shift in enumerate(shifts):
+        expected = np.linalg.solve(gram[:, :n, :n] + shift * np.eye(n), right.mT).mT
+        assert_near(found[:, place], expected, 1e-10)
 
 
 def test_panels_multiply_as_the_whole_design_does():

@@ -8,9 +8,10 @@ import torch
 from scipy.optimize import minimize_scalar
 from scipy.stats import binom
 
-from core.jobs import assert_mean, cell, grid, on_rows, run
+from core.jobs import assert_mean, assert_same_rows, cell, grid, on_rows, run
 from core.local_twins import LOSSES, REGRESSION, best_constant, fitted, name
 from risksweep_workers.columns import Method
+from risksweep_workers.distributions.teacher import Teacher
 from risksweep_workers.models.local.grid import cells_per_axis
 from risksweep_workers.trial import Trial
 
@@ -195,3 +196,14 @@ def test_the_centre_of_a_cell_is_best_for_a_line_under_any_loss(loss):
     expected = 1 / 40 if loss["loss"] == "absolute" else 1 / 2400
     assert rows["best_method"] == Method.sampled
     assert abs(rows["approximation"] - expected) < 4 * rows["best_se"]
+
+
+@pytest.mark.parametrize("values", ["fitted", "corner"])
+def test_every_m_shares_one_sample_and_gives_its_own_rows(monkeypatch, values):
+    settings = PLANE | {"m": [1, 9, 10_000], "n": [7, 60], "values": values}
+    cells, real, drawn = grid(**settings)[:-1], Teacher.sample, []
+    alone = [run([each], range(3)) for each in cells]
+    monkeypatch.setattr(Teacher, "sample", lambda *given: drawn.append(given[3]) or real(*given))
+    together = run(cells, range(3))
+    assert drawn == [60]
+    assert_same_rows(together, {key: np.hstack([one[key] for one in alone]) for key in together})

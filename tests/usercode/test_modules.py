@@ -45,6 +45,11 @@ def tied_and_frozen(d, m, outputs):
     return net
 
 
+def convolved(d, m, outputs):
+    middle = nn.Unflatten(1, (1, m)), nn.Conv1d(1, 2, 1), nn.Flatten(), nn.Linear(2 * m, m)
+    return layers(d, m, outputs, *middle, nn.ReLU(inplace=True), nn.LayerNorm(m))
+
+
 class Odd(nn.Module):
     """It branches on its input, overwrites it, masks with −inf and holds a bare random tensor."""
 
@@ -210,7 +215,7 @@ def test_a_stack_runs_the_module_once_a_step_on_the_jobs_device(monkeypatch):
     assert calls == ["meta"] * (1 + 5)  # the first is for the objective at the start
 
 
-@pytest.mark.parametrize("factory", [plain, normed, tied_and_frozen])
+@pytest.mark.parametrize("factory", [plain, normed, tied_and_frozen, convolved])
 def test_a_recorded_pass_equals_the_module_and_stands_in_for_it(monkeypatch, factory):
     def fitted(steps):
         cells = [job(factory, solver="sgd", batch=8, lr=lr, steps=steps) for lr in (0.05, 0.1)]
