@@ -58,8 +58,8 @@ def _small(name: str, seeds: int, **grid: int | list[int]) -> Contest:
     """A family on small problems, with enough seeds to take its first peer about a minute."""
     contest, sizes = BREADTH[name], {f"grid.{key}": value for key, value in grid.items()}
     peer = replace(contest.peers[0], seeds=seeds // 6)
-    if peer.only:  # an ensemble, which gains from every seed
-        peer = replace(peer, seeds=seeds, only={"n": [64]})
+    if peer.only:  # an ensemble, which gains from large stacks
+        peer = replace(peer, seeds=seeds // 2, only={"n": [64]})
     quick = {key: value for key, value in contest.quick.items() if key not in sizes}
     return Contest(contest.spec, sizes | {"grid.seeds": seeds}, quick, [peer])
 
@@ -94,17 +94,17 @@ FEW = [30, 60, 120, 240]
 SMALL = {
     f"{contest.spec}-small": contest
     for contest in [
-        _small("curve", 1000, n=[20, 40, 80]),
+        _small("curve", 900, n=[20, 40, 80]),
         _small("logistic", 1000, n=FEW, d=12),
         _small("softmax", 1000, n=[160, 240, 320], d=12),
-        _small("hinge", 1000, n=FEW, d=12),
-        _small("lasso", 1000, n=FEW, d=40),
-        _small("ridge", 1000, n=FEW, d=40),
-        _small("kernel", 1000, n=FEW, d=3),
-        _small("bins", 1000, n=FEW, m=[4, 25, 100]),
-        _small("knn", 1000, n=FEW, m=[1, 3, 9], d=3),
-        _small("deep", 1000, n=[64, 512], m=[6, 12], d=5),
-        _small("module", 1000, n=[64, 512], m=[6, 12], d=5),
+        _small("hinge", 3000, n=FEW, d=12),
+        _small("lasso", 7500, n=FEW, d=40),
+        _small("ridge", 50_000, n=FEW, d=40),
+        _small("kernel", 2300, n=FEW, d=3),
+        _small("bins", 90_000, n=FEW, m=[4, 25, 100]),
+        _small("knn", 2000, n=FEW, m=[1, 3, 9], d=3),
+        _small("deep", 360, n=[64, 512], m=[6, 12], d=5),
+        _small("module", 240, n=[64, 512], m=[6, 12], d=5),
     ]
 }
 

@@ -86,6 +86,18 @@ def test_a_path_steered_by_old_hessians_is_scikit_learns(monkeypatch, least, sca
         assert_near(found, np.r_[peer.intercept_, peer.coef_[0]][1 - intercept :], 1e-7)
 
 
+@pytest.mark.parametrize("lam", [1e3, 1e6])
+def test_tiny_slopes_beside_an_intercept_keep_their_digits(monkeypatch, lam):
+    x, y = np.random.default_rng(0).standard_normal((131, 130)), np.r_[1.0, -np.ones(130)]
+    cells = on_rows(monkeypatch, x, y, loss="logistic", labels="sign", intercept=True, lam=lam)
+    design, ridge, theta = np.c_[np.ones(131), x], np.r_[0, np.full(130, 131 * lam)], np.zeros(131)
+    for _ in range(20):
+        miss = 1 / (1 + np.exp(y * (design @ theta)))
+        hessian = (design.T * miss * (1 - miss)) @ design + np.diag(ridge)
+        theta += np.linalg.solve(hessian, design.T @ (y * miss) - ridge * theta)
+    assert_near(solve(cells)[0][0, 0, 1:], theta[1:], 1e-8)
+
+
 @pytest.mark.parametrize("task", [{"loss": "logistic", **SIGNS}, {"penalty": "l1", "noise": 0.3}])
 def test_seeds_taken_in_turn_give_what_one_stack_does(monkeypatch, task):
     cells = grid(**task, n=200, d=130, lam=[0.01, 0.1])

@@ -14,6 +14,7 @@ from torch import nn
 
 import risksweep
 from risksweep_orchestrator.errors import InputError
+from risksweep_orchestrator.usercode.objects import Live
 from support import assert_same_rows, cells, plan, spec, stored_rows, sweep, write_spec
 
 NET = """
@@ -177,6 +178,53 @@ def key_of(factory):
 def test_an_objects_key_follows_all_that_it_uses(old, new):
     assert old in CELL
     assert key_of(notebook(CELL)["make"]) != key_of(notebook(CELL.replace(old, new))["make"])
+
+
+LOCAL = """
+def make(d):
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(cut(x))[:, 0:9]
+    return Net(d, 1)
+"""
+LAZY = """
+import dataclasses, typing
+from torch import nn
+if typing.TYPE_CHECKING:
+    from torch.nn import Module
+
+class Size(typing.NamedTuple):
+    outputs: int = 1
+
+@dataclasses.dataclass
+class Link:
+    size: Size = Size()
+    following: Link | None = None
+
+def make(d: int) -> Module:
+    return nn.Linear(d, Link().size.outputs)
+"""
+
+
+def test_an_objects_key_ignores_lines_and_the_borders_of_cells():
+    first = "from torch import nn\ndef cut(x):\n    return x[:, 0:9]\n"
+    layouts = [[first + LOCAL], [first, LOCAL], [first + 300 * "\n" + LOCAL]]
+    assert len({key_of(notebook(*layout)["make"]) for layout in layouts}) == 1
+    assert key_of(notebook(first, LOCAL.replace("0:9", "0:8"))["make"]) != key_of(
+        notebook(first, LOCAL)["make"]
+    )
+
+
+def test_annotations_need_only_make_sense_to_a_type_checker():
+    write({"lazy.py": LAZY})
+    make = notebook(LAZY)["make"]
+    risks = [sweep(small(model=model)).results["risk"] for model in (make, "lazy.py:make")]
+    np.testing.assert_array_equal(*risks)
+    sent = "import pickle, sys; print(pickle.loads(sys.stdin.buffer.read())(3).in_features)"
+    payload = Live(make).parcel.payload
+    assert subprocess.check_output([sys.executable, "-c", sent], input=payload) == b"3\n"
+    with pytest.raises(NameError):
+        _ = make.__annotations__  # still as the user left them
 
 
 def test_an_objects_key_is_the_same_after_a_run_and_in_another_process():

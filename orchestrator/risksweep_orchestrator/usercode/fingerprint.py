@@ -8,6 +8,7 @@ import copyreg
 import dis
 import hashlib
 import sys
+from annotationlib import ForwardRef
 from collections.abc import Iterator
 from functools import _lru_cache_wrapper, cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -25,7 +26,7 @@ BOOKKEEPING = {"__dict__", "__doc__", "__firstlineno__", "__module__", "__slotna
 BOOKKEEPING |= {"__weakref__", "_abc_impl", "__annotations__", "__warningregistry__"}
 BOOKKEEPING |= {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"}
 BOOKKEEPING |= {"__annotate__", "__annotate_func__", "__annotations_cache__"}
-BOOKKEEPING |= {"__conditional_annotations__", "__static_attributes__"}
+BOOKKEEPING |= {"__classdictcell__", "__conditional_annotations__", "__static_attributes__"}
 
 
 class UnstableError(Exception):
@@ -53,7 +54,7 @@ class Fingerprint:
             digest.update(f"seen {self._seen[id(value)][0]}".encode())
         else:
             # Whether two equal constants are one object is an accident.
-            if not isinstance(value, tuple | frozenset | CodeType | np.generic | np.dtype):
+            if not isinstance(value, tuple | frozenset | slice | CodeType | np.generic | np.dtype):
                 self._seen[id(value)] = len(self._seen), value
             for part in self._parts(value):
                 digest.update(self._of(part).encode())
@@ -86,11 +87,13 @@ class Fingerprint:
         elif isinstance(value, FunctionType):
             yield from self._function(value)
         elif isinstance(value, CodeType):
-            yield value.co_code, value.co_consts, value.co_names, value.co_exceptiontable
+            yield tuple(_instructions(value)), value.co_names, value.co_exceptiontable
             yield value.co_varnames, value.co_freevars, value.co_cellvars
             yield value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
         elif isinstance(value, staticmethod | classmethod | _lru_cache_wrapper):
             yield value.__wrapped__
+        elif isinstance(value, ForwardRef):
+            yield value.__forward_arg__
         elif isinstance(value, property):
             yield value.fget, value.fset
         elif isinstance(value, cached_property):
@@ -152,6 +155,14 @@ class Fingerprint:
 
 def _attributes(owner: object) -> list[tuple[str, object]]:
     return sorted(item for item in vars(owner).items() if item[0] not in BOOKKEEPING)
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, object]]:
+    """With constants by value, and without the line number that a class's body stores."""
+    steps = list(dis.get_instructions(code))
+    for step, following in zip(steps, [*steps[1:], steps[0]], strict=True):
+        if (following.opname, following.argval) != ("STORE_NAME", "__firstlineno__"):
+            yield step.opname, step.argval if step.opcode in dis.hasconst else step.arg
 
 
 def _globals_used(code: CodeType) -> list[str]:

@@ -6,6 +6,7 @@ import importlib.util
 import io
 import pickle
 import sys
+from annotationlib import Format, ForwardRef, get_annotations
 from dataclasses import dataclass
 from functools import _lru_cache_wrapper, lru_cache
 from operator import attrgetter
@@ -37,12 +38,23 @@ _unpickled = lru_cache(maxsize=64)(pickle.loads)
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        """A cached function would go by name, which only its own process knows."""
+        # A cached function would go by name, which only its own process knows.
         if isinstance(value, _lru_cache_wrapper) and not is_library(
             sys.modules.get(value.__module__)
         ):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        # Annotations may use names that only a type checker knows, so they travel as text.
+        if isinstance(value, ForwardRef):
+            return ForwardRef, (value.__forward_arg__,)
+        try:
+            return super().reducer_override(value)
+        except NameError:
+            annotate = value.__annotate__
+            value.__annotations__ = get_annotations(value, format=Format.STRING)
+            try:
+                return super().reducer_override(value)
+            finally:
+                value.__annotate__ = annotate
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from risksweep_workers.convex.panels import Panels
-from risksweep_workers.convex.stacks import Design, Flags, Weights, select
+from risksweep_workers.convex.stacks import Design, Flags, Weights, each, select
 from risksweep_workers.convex.systems import Factor, weighted_gram, with_diagonal
 from risksweep_workers.losses import Loss, Scores
 
@@ -20,6 +20,7 @@ from risksweep_workers.losses import Loss, Scores
 UNKNOWNS_PER_STEP = 10, 6
 FEWEST_STEPS = 12
 AIM = 1e-9  # a relative error in u that no step need get below
+BENT = 0.01  # a usual mean curvature
 # Curvatures are below 1, so a ridge in this range hides the rounding errors of float32.
 FIRM = 1e-5, 1e10
 NEGLIGIBLE = 1e-12  # a curvature beside such a ridge. Far smaller ones would slow float32 down
@@ -99,16 +100,19 @@ class Steering:
         """
         softmax, dtype = self.outputs > 1, panels.z.dtype
         w = scores.softmax(1) if softmax else self.loss.hessian(scores, y)[:, 0]
+        bend = (w * (1 - w) if softmax else w).mean((1, 2), keepdim=True)
         precondition: Solve = self._by_gram
         if softmax:  # the diagonal of the mean class's Hessian, for orthonormal columns
-            bend = (w * (1 - w)).mean((1, 2), keepdim=True)
             precondition = (self.ridge + bend).reciprocal_().to(dtype).mul
         length, w = _dot(g, g).sqrt(), panels.cut(_like(panels.z, w))
         ridge, residual = self.ridge.to(dtype), (g / length).to(dtype)
         du, search = torch.zeros_like(residual), precondition(residual)
         size = _dot(residual, search)
         error = length * (size / (2 * scores[0].numel())).sqrt()
-        share = error.maximum(AIM / error).clamp_(1e-4, 0.1)
+        # That understates the slopes' error where they hardly move the scores, or bend the loss.
+        spread = (scores.amax(-1) - scores.amin(-1)).amax(1)
+        aim = AIM * each(spread).minimum((bend / BENT).sqrt()).clamp_(max=1)
+        share = error.maximum(aim / error).clamp_(1e-4, 0.1)
         enough = share.square().to(dtype) * size
         for _ in range(self.price):
             if not (going := size > enough).any():

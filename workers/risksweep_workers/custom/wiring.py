@@ -7,6 +7,7 @@ as it trains. So a copy of θ is a whole checkpoint, and a run needs nothing of 
 
 import copy
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ def parameters_of(code: Attachment) -> dict[str, inspect.Parameter]:
         remedy = "give a function (d, m, outputs) that builds one, so that each seed has its own"
         raise CodeError.of(code, f"is a module that is already built; {remedy}")
     with blaming(code, "is not a function"):
-        signature = inspect.signature(factory)
+        signature = inspect.signature(factory, annotation_format=Format.STRING)
     found = [p for p in signature.parameters.values() if p.kind not in VARIADIC]
     required = [p for p in found if p.default is p.empty]
     if all(p.name in ARGUMENTS for p in required):
