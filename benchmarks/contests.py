@@ -94,17 +94,17 @@ FEW = [30, 60, 120, 240]
 SMALL = {
     f"{contest.spec}-small": contest
     for contest in [
-        _small("curve", 900, n=[20, 40, 80]),
-        _small("logistic", 1000, n=FEW, d=12),
-        _small("softmax", 1000, n=[160, 240, 320], d=12),
-        _small("hinge", 3000, n=FEW, d=12),
-        _small("lasso", 7500, n=FEW, d=40),
+        _small("curve", 1400, n=[20, 40, 80]),
+        _small("logistic", 1700, n=FEW, d=12),
+        _small("softmax", 1500, n=[160, 240, 320], d=12),
+        _small("hinge", 4000, n=FEW, d=12),
+        _small("lasso", 14_000, n=FEW, d=40),
         _small("ridge", 50_000, n=FEW, d=40),
         _small("kernel", 2300, n=FEW, d=3),
         _small("bins", 90_000, n=FEW, m=[4, 25, 100]),
         _small("knn", 2000, n=FEW, m=[1, 3, 9], d=3),
-        _small("deep", 360, n=[64, 512], m=[6, 12], d=5),
-        _small("module", 240, n=[64, 512], m=[6, 12], d=5),
+        _small("deep", 460, n=[64, 512], m=[6, 12], d=5),
+        _small("module", 320, n=[64, 512], m=[6, 12], d=5),
     ]
 }
 
