@@ -10,7 +10,7 @@ from benchmarks.peers.paths import Axes, each_seed
 from benchmarks.workload import Array, Workload
 
 TOLERANCES = {2: 1e-6, 10: 1e-5}  # by the number of classes
-CONVERGED = {2: 1e-10, 10: 1e-10}  # which lbfgs, the faster at those, cannot reach
+CONVERGED = {2: 1e-11, 10: 1e-10}  # which lbfgs, the faster at those, cannot reach
 
 
 def one(workload: Workload, axes: Axes, seed: int) -> Array:
