@@ -85,7 +85,7 @@ class Index:
             return distances.square_(), rows
         lengths, factor = unit.square().sum(1, keepdim=True), self._factor(unit.dtype)
         queries = pad(torch.cat([unit, lengths], 1), (0, 1), value=1)
-        step = max(blocks(len(queries), self.n)[0].stop, FEWEST_QUERIES)
+        step = max(blocks(len(queries), self.n)[0].stop, min(FEWEST_QUERIES, 2 * self.d))
         product, parts = queries.new_empty(step, len(factor)), []
         for part in queries.split(step):
             parts.append(self._least(matmul(part, factor.T, out=product[: len(part)]), reach))
