@@ -90,7 +90,7 @@ class Snapshot:
                     compact = column.dictionary_encode() if name in ORIGIN else column
                     pieces[name][len(lengths)] = compact
             lengths.append(len(table))
-        pa.default_memory_pool().release_unused()
+            pa.default_memory_pool().release_unused()
 
         places = pa.array(self.jobs.stored[self.jobs.stored != ABSENT])
         blank = cache(lambda kind: pa.nulls(len(places), kind))
@@ -104,6 +104,7 @@ class Snapshot:
                 for part, length in enumerate(lengths)
                 for chunk in (found[part].chunks if part in found else [pa.nulls(length, kind)])
             ]
+            pa.default_memory_pool().release_unused()  # the last column's pieces
             return pa.chunked_array(chunks, kind).take(places)
 
         table = pa.table({field.name: gathered(field) for field in RESULTS})
