@@ -85,9 +85,8 @@ class Passes:
             with wiring.running(self.training, x) as forward:
                 if replayable and (replay := self._replay(forward, flat, x)):
                     tensors = wiring.copies(flat, flat.dtype, held) + weights
-                    keep(
-                        ..., [], replay(tensors, _own(x), places[held:], partial(_slopes, loss, y))
-                    )
+                    state = replay(tensors, _own(x), places[held:], partial(_slopes, loss, y))
+                    keep(..., [], state)
                 elif stacked:
                     step(torch.func.vmap(forward), ..., x, y)
                 else:
@@ -117,10 +116,9 @@ class Passes:
             if uses[key] < RECORDED_AFTER / (10 if records else 1):
                 return None
             records[key] = None  # whatever cannot be recorded still runs plainly
+            plain = partial(self._pass, torch.func.vmap(forward))
             with suppress(Exception), differentiating():
-                records[key] = self._checked(
-                    partial(self._pass, torch.func.vmap(forward)), theta, x
-                )
+                records[key] = self._checked(plain, theta, x)
         return records[key]
 
     def _checked(self, plain: Pass, theta: Annotated[Tensor, "run p"], x: Tensor) -> Replay | None:
