@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+from risksweep_orchestrator.garbage import seldom_collected
 from risksweep_orchestrator.tracking.protocol import GRACE_SECONDS, REPLY, Command
 
 
@@ -52,16 +53,14 @@ class Inbox:
 
 def main() -> None:
     inbox = Inbox()
-    # The imports make many lasting objects, which the collector would scan again and again.
-    gc.disable()
-    from risksweep_orchestrator.store.folder import Folder
-    from risksweep_orchestrator.tracking.location import is_database
-    from risksweep_orchestrator.tracking.mirror import Mirror
+    with seldom_collected():
+        from risksweep_orchestrator.store.folder import Folder
+        from risksweep_orchestrator.tracking.location import is_database
+        from risksweep_orchestrator.tracking.mirror import Mirror
 
-    if is_database(uri := os.environ["MLFLOW_TRACKING_URI"]):
-        import_module("mlflow.store.tracking.sqlalchemy_store")  # now, while the driver plans
-    gc.freeze()
-    gc.enable()
+        if is_database(uri := os.environ["MLFLOW_TRACKING_URI"]):
+            import_module("mlflow.store.tracking.sqlalchemy_store")  # now, while the driver plans
+        gc.freeze()
 
     mirror = None
     try:

@@ -62,20 +62,19 @@ class Passes:
         stacked = self._stacks(runs.numel()) and not random
         replayable = stacked and theta.is_contiguous() and out.is_contiguous()
         if replayable:
-            flat, places = theta.view(runs.numel(), -1), wiring.views(out.view(runs.numel(), -1))
-            weights = wiring.views(flat)[held:]
+            flat = theta.view(runs.numel(), -1)
+            own, outputs = wiring.views(flat), wiring.views(out.view(flat.shape))[held:]
 
-        def keep(at: Any, found: list[Tensor], state: list[Tensor]) -> None:
-            pairs = *zip(gradients, found, strict=False), *zip(states, state, strict=False)
-            for view, values in pairs:
+        def keep(at: Any, places: list[Tensor], found: list[Tensor]) -> None:
+            for view, values in zip(places, found, strict=True):
                 view[at] = values.detach().reshape(view[at].shape)
 
         def step(forward: Callable[..., Any], at: Any, x: Tensor, y: Scores) -> None:
             """For the run `at`, or for all. The first axis of x says how many there are."""
             with differentiating():
                 tensors = wiring.copies(theta[at].reshape(*x.shape[:-2], -1), theta.dtype)
-                outcome = self._pass(forward, tensors, _own(x), partial(_slopes, loss, y))
-            keep(at, *outcome)
+                found, state = self._pass(forward, tensors, _own(x), partial(_slopes, loss, y))
+            keep(at, gradients + states, found + state[: len(states)])
 
         def write(lifted: Tensor, y: Scores) -> None:
             x, y = (rows.expand(*runs, -1, -1) for rows in (lifted, y))
@@ -84,9 +83,9 @@ class Passes:
                 x = x.reshape(-1, *x.shape[-2:])
             with wiring.running(self.training, x) as forward:
                 if replayable and (replay := self._replay(forward, flat, x)):
-                    tensors = wiring.copies(flat, flat.dtype, held) + weights
-                    state = replay(tensors, _own(x), places[held:], partial(_slopes, loss, y))
-                    keep(..., [], state)
+                    tensors = wiring.with_own_state(own)
+                    state = replay(tensors, _own(x), outputs, partial(_slopes, loss, y))
+                    keep(..., states, state[: len(states)])
                 elif stacked:
                     step(torch.func.vmap(forward), ..., x, y)
                 else:
@@ -127,8 +126,7 @@ class Passes:
         own, out = theta.clone(), torch.zeros_like(theta)
 
         def arguments() -> tuple[list[Tensor], Tensor, list[Tensor]]:
-            tensors = wiring.copies(own, own.dtype, held) + wiring.views(own)[held:]
-            return tensors, _own(x), wiring.views(out)[held:]
+            return wiring.with_own_state(wiring.views(own)), _own(x), wiring.views(out)[held:]
 
         gradients, state = plain(wiring.copies(theta, theta.dtype), _own(x), torch.cos)
         replay, out = recorded(plain, *arguments()), torch.zeros_like(theta)

@@ -97,9 +97,10 @@ class Slot:
         tensor: Tensor = table[name]
         return tensor
 
-    def cast(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+    def copy(self, values: Tensor) -> Tensor:
         """Indices and masks keep their own type."""
-        return values.to(dtype if self.tensor.is_floating_point() else self.tensor.dtype)
+        dtype = values.dtype if self.tensor.is_floating_point() else self.tensor.dtype
+        return values.to(dtype).clone(memory_format=torch.contiguous_format)
 
 
 def slots_of(module: nn.Module) -> tuple[list[Slot], list[Slot], list[Slot]]:
@@ -153,14 +154,14 @@ class Wiring:
         parts = zip(theta[..., KEY:].split(self.sizes, -1), self.slots, strict=True)
         return [part.view(theta.shape[:-1] + slot.tensor.shape) for part, slot in parts]
 
-    def copies(
-        self, theta: Annotated[Tensor, "... p"], dtype: torch.dtype, first: int | None = None
-    ) -> list[Tensor]:
-        """The same, or the `first` few, as tensors of their own, which the module may change."""
-        if first == 0:
-            return []
-        pairs = zip(self.slots[:first], self.views(theta.to(dtype)), strict=False)
-        return [s.cast(v, dtype).clone(memory_format=torch.contiguous_format) for s, v in pairs]
+    def copies(self, theta: Annotated[Tensor, "... p"], dtype: torch.dtype) -> list[Tensor]:
+        """The same, as tensors of their own, which the module may change."""
+        return list(map(Slot.copy, self.slots, self.views(theta.to(dtype)), strict=True))
+
+    def with_own_state(self, views: list[Tensor]) -> list[Tensor]:
+        """Copies of the state's views, and the weights' as they are."""
+        held = len(self.state)
+        return [*map(Slot.copy, self.state, views[:held], strict=True), *views[held:]]
 
     @contextmanager
     def running(self, training: bool, x: Tensor) -> Iterator[Callable[..., Any]]:

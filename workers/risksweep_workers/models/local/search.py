@@ -99,7 +99,7 @@ class Index:
             rows[: self.n, -2] = 1
             rows[: self.n, -1] = torch.linalg.vector_norm(self.unit, dim=1).square_()
             rows[self.n :, -1] = torch.finfo(dtype).max  # these only make the groups equal
-            self.factors[dtype] = rows.T.contiguous().T
+            self.factors[dtype] = rows
         return self.factors[dtype]
 
     def _least(self, values: Annotated[Tensor, "row n"], reach: int) -> tuple[Ranked, Ranked]:
